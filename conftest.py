@@ -5,7 +5,7 @@ import pytest
 plt.switch_backend("Agg")
 
 # Collecting doctests would import Triton, which is optional.
-collect_ignore = ["skpatchcode/_gpu"]
+collect_ignore = ["skpatchcode/_solvers/gpu", "skpatchcode/_features/gpu.py"]
 
 
 @pytest.fixture(autouse=True)

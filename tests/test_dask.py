@@ -18,7 +18,7 @@ from skpatchcode import (
     SparseDenoiser,
     make_codec,
 )
-from skpatchcode._dask import load_sample
+from skpatchcode._core.dask import load_sample
 from tests.common import dense, patch_problem, photographs
 
 da = pytest.importorskip("dask.array")

@@ -24,8 +24,8 @@ from skpatchcode import (
     RandomPatchDictionary,
     SparseDenoiser,
 )
-from skpatchcode._denoising import areas, passes
-from skpatchcode._kernels.similar import sum_similar
+from skpatchcode._restoration import areas, passes
+from skpatchcode._restoration.similar import sum_similar
 from tests.common import ImageStepChecks, assert_same, photographs
 
 

@@ -19,8 +19,8 @@ from skpatchcode import (
     RandomPatchDictionary,
     SoftThresholdEncoder,
 )
-from skpatchcode._kernels.toom_cook import choose_scheme
-from skpatchcode._pooling.fused import FusedPooler
+from skpatchcode._features.fused import FusedPooler
+from skpatchcode._features.toom_cook import choose_scheme
 from tests.common import DTYPES, dense, photographs
 
 POOLINGS = ["sum", "mean", "max"]

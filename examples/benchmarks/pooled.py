@@ -16,7 +16,8 @@ from sklearn.feature_extraction.image import extract_patches_2d
 from torch.nn import functional
 
 from skpatchcode import PooledPatchFeatures
-from skpatchcode._kernels import pooling, toom_cook
+from skpatchcode._features import kernels as pooling
+from skpatchcode._features import toom_cook
 
 # Patches in a peer's batch. Larger and smaller ones were slower.
 BATCH = 400

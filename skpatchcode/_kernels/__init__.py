@@ -1,1 +1,1 @@
-"""Compiled numerical cores: arrays in, arrays out, and nothing from scikit-learn."""
+"""Numba primitives that several layers share."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import frozen, kernel
+from .jit import kernel, read_only
 from .products import dot
 from .stencil import filter_line
 
@@ -10,7 +10,7 @@ from .stencil import filter_line
 def energies(reference: np.ndarray, estimate: np.ndarray, filtered: bool) -> np.ndarray:
     """Return a (2, n) array for two stacks, after the Laplacian if ``filtered``."""
     dtype, shape = np.result_type(reference, estimate), (*reference.shape[:2], -1)
-    a, b = (frozen(stack, dtype).reshape(shape) for stack in (reference, estimate))
+    a, b = (read_only(stack, dtype).reshape(shape) for stack in (reference, estimate))
     out, lines = np.zeros((2, len(a))), np.empty((2, a.shape[2]), dtype)
     _energies(a, b, a.shape[2] // reference.shape[2], filtered, lines, out)
     return out
@@ -46,7 +46,7 @@ def row_energies(rows: np.ndarray) -> np.ndarray:
     if rows.dtype not in (np.float32, np.float64) or not rows.flags.c_contiguous:
         return np.einsum("ij,ij->i", rows, rows, dtype=np.float64, casting="unsafe")
     out = np.empty(len(rows))
-    _row_energies(frozen(rows), out)
+    _row_energies(read_only(rows), out)
     return out
 
 

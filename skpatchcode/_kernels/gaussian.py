@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import frozen, inline, kernel
+from .jit import inline, kernel, read_only
 
 
 @inline
@@ -16,7 +16,7 @@ def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
     radius = int(4 * sigma + 0.5)
     taps = np.exp(-((np.arange(-radius, radius + 1) / sigma) ** 2) / 2)
     result = np.empty(image.shape, image.dtype)  # NumPy asks for huge pages.
-    _filter(frozen(image), (taps / taps.sum()).astype(image.dtype), result)
+    _filter(read_only(image), (taps / taps.sum()).astype(image.dtype), result)
     return result
 
 

@@ -1,7 +1,7 @@
 """How kernels are compiled, and the arrays that they like to be handed."""
 
-import inspect
 import math
+import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +11,8 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike
+
+from . import lanes
 
 _CACHE_LINE = 64
 # Sums may be reordered and fused. NaN and infinity keep their meaning.
@@ -23,8 +25,8 @@ _OPTIONS: dict[str, Any] = {
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile an entry point on first use. It releases the GIL and is cached."""
     # Numba notices changes to the kernel's own file only, so the cache's name has to
-    # reflect the files that its helpers come from.
-    function.__qualname__ += f"_{_imported_source_checksum(function):08x}"
+    # reflect the files that its helpers come from, and the CPU's features.
+    function.__qualname__ += f"_{_checksum(function):08x}"
     try:
         return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder is writable.
@@ -36,14 +38,18 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
 
 
-def _imported_source_checksum(function: Callable[..., Any]) -> int:
-    modules = {inspect.getmodule(value) for value in function.__globals__.values()}
-    files = {Path(__file__).with_name("lanes.py")} | {
-        Path(inspect.getfile(module))
-        for module in modules
-        if module and module.__package__ == __package__
-    }
-    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(files)))
+def _checksum(function: Callable[..., Any]) -> int:
+    files, scopes = {__file__}, [function.__globals__]
+    for scope in scopes:  # It grows, to take in the helpers of helpers.
+        for value in scope.values():
+            name = getattr(value, "__module__", None) or ""
+            if name.startswith("skpatchcode.") and callable(value):
+                inner = vars(sys.modules[name])
+                if inner["__file__"] not in files:
+                    files.add(inner["__file__"])
+                    scopes.append(inner)
+    sources = [Path(file).read_bytes() for file in sorted(files | {lanes.__file__})]
+    return zlib.crc32(b"".join([lanes.CPU_FEATURES.encode(), *sources]))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -52,7 +58,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % _CACHE_LINE)
 
 
-def frozen(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
+def read_only(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """Return a read-only, C-ordered view or copy.
 
     Numba compiles again for each memory order and for read-only arrays; passing all

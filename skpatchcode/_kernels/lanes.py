@@ -17,11 +17,11 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 from numpy.typing import DTypeLike
 
-_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
+CPU_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+if CPU_FEATURES is None:
+    CPU_FEATURES = binding.get_host_cpu_features().flatten()
 # Four AVX-512 or NEON registers, or two of AVX2: six runs then fit the register file.
-_RUN_BYTES = 256 if "+avx512f" in _FEATURES else 64
+_RUN_BYTES = 256 if "+avx512f" in CPU_FEATURES else 64
 _INT32 = ir.IntType(32)
 # Callers leave out the first argument of an intrinsic, which type checkers cannot know.
 intrinsic: Any = extending.intrinsic

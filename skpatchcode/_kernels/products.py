@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import aligned_empty, frozen, inline, kernel
+from .jit import aligned_empty, inline, kernel, read_only
 from .lanes import fill, load, padded, run_length, store, width
 
 #: Rows whose sums are kept in registers together.
@@ -25,7 +25,7 @@ def pack(atoms: np.ndarray) -> np.ndarray:
     whole = np.pad(atoms, ((0, padded(n_atoms, atoms.dtype) - n_atoms), (0, 0)))
     panels = aligned_empty((len(whole) // lanes, n_features, lanes), atoms.dtype)
     panels[:] = whole.reshape(-1, lanes, n_features).transpose(0, 2, 1)
-    return frozen(panels)
+    return read_only(panels)
 
 
 def empty_products(panels: np.ndarray, n_rows: int = BLOCK) -> np.ndarray:

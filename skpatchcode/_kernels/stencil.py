@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import frozen, inline, kernel
+from .jit import inline, kernel, read_only
 
 
 def laplacian(stack: np.ndarray, ridge: float = 0.0) -> np.ndarray:
@@ -10,7 +10,7 @@ def laplacian(stack: np.ndarray, ridge: float = 0.0) -> np.ndarray:
 
     Borders reflect, so a constant image gives exactly ``ridge`` times itself.
     """
-    lines = frozen(stack).reshape(*stack.shape[:2], -1)
+    lines = read_only(stack).reshape(*stack.shape[:2], -1)
     out = np.empty_like(lines)
     _filter(lines, lines.shape[2] // stack.shape[2], stack.dtype.type(ridge), out)
     return out.reshape(stack.shape)

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import get_tags
 
-from .._images import Images, StatelessTransformer, check_images, like
-from .._parameters import check_pair
+from .._core.images import Images, StatelessTransformer, check_images, like
+from .._core.parameters import check_pair
 from ._resize import enlarge, shrink
 
 #: Scanlines fitted at a time. It is a whole number of SIMD runs on every CPU.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._images import Images, like
-from .._parameters import check_flag, check_int, check_real
+from .._core.images import Images, like
+from .._core.parameters import check_flag, check_int, check_real
 from ._background import per_channel
 from ._inference import (
     hybrid_monte_carlo,
@@ -89,6 +89,8 @@ class EvidenceBackground(BayesianModel):
     True
     """
 
+    __module__ = "skpatchcode.interest"
+
     def __init__(
         self,
         n_hidden: int = 10,
@@ -154,6 +156,8 @@ class HMCBackground(BayesianModel):
     >>> mean.shape, std.shape
     ((303, 384), (303, 384))
     """
+
+    __module__ = "skpatchcode.interest"
 
     def __init__(
         self,

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
-from .._images import Images, StatelessTransformer, check_image, check_images
-from .._parallel import thread_map, threads_if_large
-from .._parameters import check_int, check_n_jobs, check_option, check_real
+from .._core.images import Images, StatelessTransformer, check_image, check_images
+from .._core.parameters import check_int, check_n_jobs, check_option, check_real
+from .._core.threads import thread_map, threads_if_large
 from ._background import check_step
 from ._grey import luminance, rounding_error
 from ._rbf import RBFBackground
@@ -35,6 +35,8 @@ class Detection:
     mask : ndarray of shape (height, width)
         The strongest ``fraction`` of the pixels, before any holes are filled.
     """
+
+    __module__ = "skpatchcode.interest"
 
     points: np.ndarray
     scores: np.ndarray
@@ -79,6 +81,8 @@ class InterestPointDetector(StatelessTransformer):
     array([[20, 80],
            [60, 30]])
     """
+
+    __module__ = "skpatchcode"
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from .._kernels.scanline_algebra import bfgs_update
+from ._scanline_algebra import bfgs_update
 
 #: From weights to the value that is minimised, and its gradient.
 Objective: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

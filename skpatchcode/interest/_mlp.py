@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._parameters import check_int
+from .._core.parameters import check_int
 from ._background import ScanlineModel, check_at_most
 from ._inference import quasi_newton
 from ._network import Network
@@ -46,6 +46,8 @@ class MLPBackground(NetworkModel):
     >>> print(residual.var() < 0.2 * image.var())
     True
     """
+
+    __module__ = "skpatchcode.interest"
 
     def __init__(
         self,

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import logit
 
-from .._kernels.scanline_network import backpropagate
 from ._background import to_lanes
+from ._scanline_network import backpropagate
 
 # Training is chaotic: a change in the last bit of a target grows into another fit. With
 # targets on a grid, an image gives the same background in any units and dtype.

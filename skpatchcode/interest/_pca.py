@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from .._parameters import check_int
+from .._core.parameters import check_int
 from ._background import Background
 
 
@@ -23,6 +23,8 @@ class PCABackground(Background):
     >>> np.allclose(PCABackground().transform([board])[0], board)
     True
     """
+
+    __module__ = "skpatchcode.interest"
 
     def __init__(self, n_components: int = 5) -> None:
         self.n_components = n_components

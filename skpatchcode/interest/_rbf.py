@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LaplacianNd, spsolve
 from sklearn.utils import Tags
 
-from .._parameters import check_int
+from .._core.parameters import check_int
 from ._background import ScanlineModel
 
 # Keeps the equations regular when there are as many Gaussians as samples.
@@ -35,6 +35,8 @@ class RBFBackground(ScanlineModel):
     >>> print(RBFBackground().transform([image])[0][40, 50].round(2))
     0.5
     """
+
+    __module__ = "skpatchcode.interest"
 
     def __init__(
         self, n_centers: int = 10, *, resolution: int | tuple[int, int] = 30

@@ -27,6 +27,8 @@ class ScanlineBackground(ScanlineModel):
     (303, 384)
     """
 
+    __module__ = "skpatchcode.interest"
+
     def __init__(
         self, regressor: BaseEstimator, *, resolution: int | tuple[int, int] = 30
     ) -> None:

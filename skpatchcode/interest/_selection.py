@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from .._kernels.gaussian import smooth
-from .._kernels.residual_peaks import local_maxima, to_peakedness
+from ._residual_peaks import local_maxima, to_peakedness
 
 Selection: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._kernels.scanline_algebra import solve_shifted
-from .._parameters import check_real
+from .._core.parameters import check_real
 from ._background import ScanlineModel, to_lanes
+from ._scanline_algebra import solve_shifted
 
 _MAX_STEPS = 100  # About 15 are needed.
 _GAP = 1e-9  # The duality gap at which to stop, per sample and unit of C.
@@ -34,6 +34,8 @@ class SVRBackground(ScanlineModel):
     >>> print((image - supple).std() < (image - stiff).std())
     True
     """
+
+    __module__ = "skpatchcode.interest"
 
     def __init__(
         self,

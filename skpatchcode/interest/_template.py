@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from skimage.transform import resize, rotate
 
-from .._images import check_image
-from .._kernels.jit import frozen
-from .._kernels.template_search import climb_from, correlate_at
-from .._parameters import check_int, check_real
+from .._core.images import check_image
+from .._core.parameters import check_int, check_real
+from .._kernels.jit import read_only
 from ._detector import Detection, InterestPointDetector
 from ._grey import luminance, rounding_error
 from ._selection import select_peaks
+from ._template_search import climb_from, correlate_at
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class TemplateMatch:
     shape : (int, int)
         Height and width of the box, which holds the scaled and rotated template.
     """
+
+    __module__ = "skpatchcode.interest"
 
     position: tuple[int, int]
     correlation: float
@@ -101,7 +103,11 @@ def locate_template(
         _check_numbers("angles", angles, "(-inf, inf)"),
     )
     image, pattern = check_image("scene", scene), check_image("template", template)
-    grey, dtype, pattern = frozen(luminance(image)), pattern.dtype, luminance(pattern)
+    grey, dtype, pattern = (
+        read_only(luminance(image)),
+        pattern.dtype,
+        luminance(pattern),
+    )
     rounding = rounding_error(pattern, dtype)
     if np.ptp(pattern) <= rounding:
         raise ValueError(
@@ -157,9 +163,9 @@ def _search(
     scene: np.ndarray, template: np.ndarray, starts: np.ndarray, n_climbs: int
 ) -> tuple[tuple[int, int], float, int]:
     """Return a zero-mean template's best position, its score and the number tried."""
-    support = frozen(~np.isnan(template), float)
+    support = read_only(~np.isnan(template), float)
     template = np.nan_to_num(template)
-    template = frozen(template / np.linalg.norm(template))
+    template = read_only(template / np.linalg.norm(template))
     known = np.full(np.subtract(scene.shape, template.shape) + 1, -np.inf)
     cells = np.unique(np.ravel_multi_index(tuple(starts.T), known.shape, mode="clip"))
     starts = np.column_stack(np.unravel_index(cells, known.shape))

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.lib.format import write_array
 from scipy import sparse
 
-from .._kernels.sparse import Codes
-from .._matrices import check_finite_rows, to_sparse
-from .._patches import Patches
+from .._core.matrices import to_sparse
+from .._core.patches import Patches
+from .._core.values import check_finite_rows
+from .._solvers.codes import Codes
 from ._atomic import replacing
 from ._limits import FileError, check_bytes, reading
 from ._npy import npz_variables

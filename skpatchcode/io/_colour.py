@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from skimage.color import gray2rgb, rgb2gray
 from skimage.util import img_as_float32
 
-from .._images import Images, is_ambiguous
+from .._core.images import Images, is_ambiguous
 
 
 def full_scale(dtype: np.dtype) -> int:

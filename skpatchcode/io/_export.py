@@ -8,14 +8,14 @@ from scipy.io import savemat
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from .._codec import flatten_steps
-from .._encoders.base import Encoder
-from .._encoders.threshold import SoftThresholdEncoder
-from .._laplacian import LaplacianPreprocessor
-from .._matrices import check_codes
-from .._patches import Patches, check_patches
-from .._per_patch import PerPatch
-from .._vectorizer import PatchVectorizer
+from .._core.matrices import check_codes
+from .._core.patches import Patches, check_patches
+from .._core.pipelines import flatten_steps
+from .._steps.encoders.base import Encoder
+from .._steps.encoders.threshold import SoftThresholdEncoder
+from .._steps.laplacian import LaplacianPreprocessor
+from .._steps.per_patch import PerPatch
+from .._steps.vectorizer import PatchVectorizer
 from ._atomic import replacing
 from ._limits import check_bytes
 
@@ -84,7 +84,7 @@ def _encoder_variables(encoder: Encoder) -> dict[str, Any]:
     variables: dict[str, Any] = {"encoder": type(encoder).__name__}
     if isinstance(encoder, SoftThresholdEncoder):  # Its codes refer to unit atoms.
         atoms = normalize(np.vstack([atoms, -atoms]) if encoder.split_sign else atoms)
-        variables["threshold"] = encoder._level
+        variables["threshold"] = encoder._coder().alpha
     return variables | {"dictionary": atoms.T}
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._parameters import check_int, check_option
+from .._core.parameters import check_int, check_option
 from ._limits import FileError
 
 Shape = tuple[int, ...]

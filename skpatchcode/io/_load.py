@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._images import Images
+from .._core.images import Images
 from ._array_files import ARRAY_SUFFIXES, ArrayFile, open_arrays
 from ._colour import as_one_set, to_gray
 from ._folders import folder_labels, picture_files

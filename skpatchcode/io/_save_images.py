@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 from PIL import Image
 from scipy.io import savemat
 
-from .._images import Images, check_layout
-from .._parameters import check_option
+from .._core.images import Images, check_layout
+from .._core.parameters import check_option
 from ._array_files import ARRAY_SUFFIXES
 from ._atomic import replacing
 from ._colour import full_scale, quantise

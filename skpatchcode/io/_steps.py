@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._dictionaries.base import Dictionary
-from .._matrices import check_finite_rows
-from .._parameters import check_flag, check_int, check_real
-from .._patches import check_patches
+from .._core.parameters import check_flag, check_int, check_real
+from .._core.patches import check_patches
+from .._core.values import check_finite_rows
+from .._steps.dictionaries.base import Dictionary
 
 _BACKGROUNDS = ("Evidence", "HMC", "MLP", "PCA", "RBF", "SVR", "Scanline")
 

@@ -13,10 +13,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from .._chopping.chopper import MAX_PATCH_VALUES
-from .._matrices import check_codes, check_finite_rows
-from .._parameters import check_flag, check_int, check_pair, check_real
-from .._patches import Patches
+from .._core.matrices import check_codes
+from .._core.parameters import check_flag, check_int, check_pair, check_real
+from .._core.patches import Patches
+from .._core.values import check_finite_rows
+from .._tiling.pixels import MAX_PATCH_VALUES
 from ._limits import FileError, check_picture
 from ._steps import build_step, describe_step
 
@@ -53,6 +54,7 @@ class Packer:
             return {"step": step}
         if isinstance(value, Patches):
             fields = {field: getattr(value, field) for field in _PATCH_FIELDS}
+            fields |= {"mark": value.mark} if value.mark else {}
             return {"patches": self._pack_fields(fields, name)}
         if sparse.issparse(value):
             matrix = check_codes(value)
@@ -104,7 +106,9 @@ def unpack(tree: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             "indptr",
         }:
             return _build_csr(**fields(packed))
-        case {"patches": dict(packed)} if packed.keys() == set(_PATCH_FIELDS):
+        case {"patches": dict(packed)} if packed.keys() - {"mark"} == set(
+            _PATCH_FIELDS
+        ):
             return _check_patches(Patches(**fields(packed)))
         case {
             "step": {"class": str(name), "params": dict(params), "fitted": dict(fitted)}

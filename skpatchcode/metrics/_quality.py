@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._images import Images, check_images, is_ambiguous, refuse_masked
+from .._core.images import Images, check_images, is_ambiguous
+from .._core.values import refuse_masked
 from .._kernels.energy import energies
 
 

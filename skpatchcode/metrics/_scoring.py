@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._codec import flatten_steps
-from .._dask import is_dask
-from .._images import Images, float_dtype
-from .._parameters import check_real
-from .._patches import Patches
-from .._rows import RowsToImages
-from .._vectorizer import PatchVectorizer
+from .._core.dask import is_dask
+from .._core.images import Images
+from .._core.parameters import check_real
+from .._core.patches import Patches
+from .._core.pipelines import flatten_steps
+from .._core.values import float_dtype
+from .._steps.rows import RowsToImages
+from .._steps.vectorizer import PatchVectorizer
 from ._quality import measure, snr, snrl
 from ._size import code_rank, compression_ratio, storage_ratio
 
@@ -35,6 +36,8 @@ class CodecReport:
     seconds_per_image : float
         The time to chop and encode.
     """
+
+    __module__ = "skpatchcode.metrics"
 
     codes: Patches
     rebuilt: Images

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._matrices import check_codes
-from .._parameters import check_int
-from .._patches import Patches
+from .._core.matrices import check_codes
+from .._core.parameters import check_int
+from .._core.patches import Patches
 
 
 def compression_ratio(codes: Any, *, n_features: int | None = None) -> float:

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._chopping.chopper import PatchChopper
-from .._matrices import check_codes
-from .._parameters import check_int
-from .._patches import Patches, check_patches
+from .._core.matrices import check_codes
+from .._core.parameters import check_int
+from .._core.patches import Patches, check_patches
+from .._steps.chopper import PatchChopper
 from ._axes import add_colorbar, check_one_image, own_axes, patches_of, show_signed
 
 

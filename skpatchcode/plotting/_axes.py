@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colorbar import Colorbar
 from matplotlib.image import AxesImage
 
-from .._codec import flatten_steps
-from .._images import check_image
-from .._patches import Patches
-from .._rows import RowsToImages
+from .._core.images import check_image
+from .._core.patches import Patches
+from .._core.pipelines import flatten_steps
+from .._steps.rows import RowsToImages
 
 #: The colour of marks on a photograph.
 MARK = "#ff9d00"

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from sklearn.base import clone
 
-from .._parameters import check_option
+from .._core.parameters import check_option
 from ..metrics import CodecReport, evaluate_codec
 from ._axes import own_axes
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils import check_array
 
-from .._parameters import check_int, check_pair
+from .._core.parameters import check_int, check_pair
 from ._axes import own_axes, show, steps_of
 from ._pictures import tile, to_picture
 

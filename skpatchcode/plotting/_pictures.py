@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._images import check_image, check_layout
-from .._parameters import check_int
+from .._core.images import check_image, check_layout
+from .._core.parameters import check_int
 
 
 def to_picture(image: Any, *, like: Any = None) -> np.ndarray:

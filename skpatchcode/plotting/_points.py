@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._images import check_image
+from .._core.images import check_image
 from ._axes import MARK, own_axes, show
 from ._pictures import to_picture
 

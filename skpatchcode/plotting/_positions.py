@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from .._patches import Patches
+from .._core.patches import Patches
 from ._axes import MARK, check_one_image, own_axes, patches_of, show
 from ._pictures import to_picture
 

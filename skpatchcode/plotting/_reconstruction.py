@@ -8,7 +8,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from sklearn.pipeline import make_pipeline
 
-from .._images import check_image
+from .._core.images import check_image
 from ..metrics import evaluate_codec, snr, snrl
 from ._axes import add_colorbar, show, show_signed, steps_of
 from ._pictures import to_picture

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from skpatchcode import OMPEncoder
-from skpatchcode._parallel import count_threads, thread_map
+from skpatchcode._core.threads import count_threads, thread_map
 from tests.common import patch_problem
 
 
@@ -60,7 +60,8 @@ tempfile.TemporaryFile = refuse  # Numba's test of whether a folder is writable.
 import numpy as np
 from sklearn.linear_model import orthogonal_mp
 from skpatchcode import OMPEncoder
-from skpatchcode._kernels import lanes, omp
+from skpatchcode._kernels import lanes
+from skpatchcode._solvers.cpu import omp
 assert lanes.run_length("f8") == 8 and omp._pursue_rows.stats.cache_path is None
 rng = np.random.default_rng(0)
 atoms, rows = rng.normal(size=(50, 9)), rng.normal(size=(31, 9))

@@ -143,7 +143,9 @@ def test_bad_tensors_are_refused(encoder, tensor):
 
 def test_little_free_memory_changes_nothing(encoder, tensor, monkeypatch):
     expected = encoder.fit_transform(ROWS)
-    monkeypatch.setattr("skpatchcode._gpu.memory.spare_bytes", lambda device: 3000)
+    monkeypatch.setattr(
+        "skpatchcode._solvers.gpu.memory.spare_bytes", lambda device: 3000
+    )
     assert_same(encoder.transform(ROWS), expected)
     assert_same(encoder.transform(tensor(ROWS)).to_dense().cpu().numpy(), expected)
 

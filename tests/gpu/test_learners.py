@@ -12,7 +12,7 @@ from tests.common import patch_problem, photographs
 
 @pytest.fixture
 def pursue(torch):
-    from skpatchcode._gpu import omp
+    from skpatchcode._solvers.gpu import omp
 
     with patch.object(omp, "pursue", wraps=omp.pursue) as spy:
         yield spy

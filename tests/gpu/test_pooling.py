@@ -49,8 +49,10 @@ def test_features_agree_with_the_cpu(colour, dtype, params, many):
 
 @pytest.mark.parametrize("pooling", ["sum", "max"])
 def test_large_images_are_pooled_in_pieces(pooling, monkeypatch):
-    monkeypatch.setattr("skpatchcode._gpu.memory.spare_bytes", lambda device: 2**16)
-    monkeypatch.setattr("skpatchcode._gpu.pooling._SEGMENT", 100)
+    monkeypatch.setattr(
+        "skpatchcode._solvers.gpu.memory.spare_bytes", lambda device: 2**16
+    )
+    monkeypatch.setattr("skpatchcode._features.gpu._SEGMENT", 100)
     features = PooledPatchFeatures(
         n_components=5, patch_size=2, grid=(1, 2), pooling=pooling, random_state=0
     )

@@ -1,0 +1,169 @@
+"""What counts as a set of images, and the base of the steps that take one."""
+
+from os import PathLike
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+
+from .errors import ParameterError
+from .values import find_unsound, float_dtype, refuse_masked
+
+#: An (n, H, W) or (n, H, W, C) array, or a list of (H, W) or (H, W, C) arrays.
+Images: TypeAlias = np.ndarray | list[np.ndarray]
+
+_CURES = "Write [image] for one image, or put RowsToImages first for flat rows."
+
+
+class ContainerTransformer(TransformerMixin, BaseEstimator):
+    """Base of the steps whose input is images or ``Patches``, not a matrix."""
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Do nothing: images and patches do not fit in a data frame."""
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class StatelessTransformer(ContainerTransformer):
+    """Base of the container steps that learn nothing, and work without ``fit``."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+
+def common_dtype(images: Images) -> np.dtype:
+    """Return the dtype to compute a whole set in."""
+    if isinstance(images, np.ndarray):
+        return float_dtype(images.dtype)
+    return np.result_type(*{float_dtype(image.dtype) for image in images})
+
+
+def check_layout(X: Any) -> Images:
+    """Check the shapes of a set of images, without reading or copying its pixels."""
+    if sparse.issparse(X):
+        raise TypeError(f"Expected images; got a sparse matrix. {_CURES}")
+    if hasattr(X, "patch_shape"):
+        raise TypeError(
+            "Expected images; got Patches. Steps on images go before PatchChopper."
+        )
+    refuse_masked(X)
+    if not isinstance(X, list | tuple):
+        kind, X = type(X).__name__, np.asarray(X)
+        if X.ndim == 0:
+            raise TypeError(f"Expected an array or a list of images; got {kind}.")
+        if X.dtype != object or X.ndim != 1:
+            return _check_stack(X)
+    for i, image in enumerate(X):
+        refuse_masked(image, f"Image {i}")
+        if isinstance(image, str | PathLike):
+            raise TypeError(
+                f"Expected images; got the path {image!r}. Read it with "
+                "skpatchcode.io.load_images."
+            )
+    images = [np.asarray(image) for image in X]
+    if not images:
+        raise ValueError("The set of images is empty.")
+    for i, image in enumerate(images):
+        if image.ndim not in (2, 3) or image.size == 0:
+            raise ValueError(
+                f"Image {i} has shape {image.shape}; expected (height, width) or "
+                f"(height, width, channels), with no empty axis. {_CURES}"
+            )
+        if image.shape[2:] != images[0].shape[2:]:
+            raise ValueError(
+                f"Mixed channel counts: image {i} has shape {image.shape} and image 0 "
+                f"has {images[0].shape}. Convert all to grey or all to colour."
+            )
+    return images
+
+
+def _check_stack(X: np.ndarray) -> np.ndarray:
+    if X.ndim == 2 or is_ambiguous(X.shape):
+        raise ValueError(
+            f"An array of shape {X.shape} is ambiguous: it may be one image or a set. "
+            f"{_CURES}"
+        )
+    if X.ndim not in (3, 4):
+        raise ValueError(
+            "Expected an (n, height, width) or (n, height, width, channels) array, or "
+            f"a list of images; got shape {X.shape}."
+        )
+    if X.size == 0:
+        raise ValueError(f"The set of images is empty: its shape is {X.shape}.")
+    return X
+
+
+def is_ambiguous(shape: tuple[int, ...]) -> bool:
+    """Tell whether a stack of this shape could be mistaken for one colour image."""
+    return len(shape) == 3 and shape[-1] in (3, 4)
+
+
+def check_pixels(
+    images: Images, *, first: int = 0, allow_nan: bool = False, dtype: Any = None
+) -> Images:
+    """Return well-shaped images as finite floats; errors count them from ``first``."""
+    dtype = dtype or common_dtype(images)
+    if isinstance(images, list):
+        return [
+            check_pixels(image[None], first=i, allow_nan=allow_nan, dtype=dtype)[0]
+            for i, image in enumerate(images, first)
+        ]
+    stack = images.astype(dtype, copy=False)
+    if images.dtype.kind == "f" and (found := find_unsound(stack, np.inf, allow_nan)):
+        raise ParameterError(
+            "Image {index} contains {}.", found[1], index=first + found[0]
+        )
+    return stack
+
+
+def check_images(X: Any, *, allow_nan: bool = False) -> Images:
+    """Return a set of images as finite floats, in the form (array or list) it has."""
+    return check_pixels(check_layout(X), allow_nan=allow_nan)
+
+
+def check_image(name: str, image: Any, *, allow_nan: bool = False) -> np.ndarray:
+    """Return a single image as floats, naming the argument in errors."""
+    image = np.asarray(image)
+    if image.ndim not in (2, 3) or image.size == 0:
+        raise ValueError(
+            f"{name} must be one (height, width) or (height, width, channels) image; "
+            f"got shape {image.shape}."
+        )
+    try:
+        return check_images([image], allow_nan=allow_nan)[0]
+    except ValueError as error:
+        raise ValueError(f"Invalid {name}: {error}") from None
+
+
+def same_patch_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    """Tell whether two patch shapes agree. One channel may have an axis or not."""
+    return (*a, 1)[:3] == (*b, 1)[:3]
+
+
+def check_fits_patch(images: Images, patch_size: tuple[int, int]) -> None:
+    """Require that every image holds at least one patch."""
+    for i, image in enumerate(images[:1] if isinstance(images, np.ndarray) else images):
+        if image.shape[0] < patch_size[0] or image.shape[1] < patch_size[1]:
+            raise ParameterError(
+                "Image {index} is {}×{}, smaller than the {}×{} patch. Lower "
+                "{patch_size}. (Channels go on the last axis, and a single image goes "
+                "in a list.)",
+                *image.shape[:2],
+                *patch_size,
+                index=i,
+            )
+
+
+def like(images: Images, results: list[np.ndarray]) -> Images:
+    """Return one result per image in the form, array or list, of ``images``."""
+    return np.stack(results) if isinstance(images, np.ndarray) else results

@@ -1,0 +1,212 @@
+"""The container that carries patches, or their codes, between steps."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Patches:
+    """The patches of a set of images, with all that stitching them needs.
+
+    ``len`` counts images and indexing selects images, so labels stay aligned.
+
+    Attributes
+    ----------
+    data : ndarray or CSR array of shape (n_patches, n_features)
+        One row per patch: pixels in (row, column, channel) order, or codes.
+    indptr : ndarray of shape (n_images + 1,)
+        Image ``i`` owns rows ``indptr[i]:indptr[i + 1]``, possibly none.
+    positions : ndarray of shape (n_patches, 2)
+        Top-left corners, as (row, column).
+    image_shapes : ndarray of shape (n_images, 2)
+        Heights and widths.
+    patch_shape : tuple of int
+        (height, width), with the channels last if the images have that axis.
+    means : ndarray of shape (n_patches, n_channels) or None
+        The means that were removed.
+    background : ndarray of shape (n_cells, n_channels) or None
+        Where patches may leave gaps: the mean of each patch-sized cell, image after
+        image, row by row.
+    stride : tuple of int or None
+        The grid's steps, or None if the patches are not on a grid.
+    sigmas : tuple of float
+        The scales of the chopper's contrast measure.
+    stacked : bool
+        Whether the images came as one array rather than a list.
+    is_coded : bool
+        Whether ``data`` holds codes.
+    mark : str or None
+        A checksum of what made the codes, so that no other fit decodes them.
+
+    Examples
+    --------
+    >>> from skpatchcode import PatchChopper
+    >>> patches = PatchChopper(4).transform([np.ones((8, 12)), np.ones((4, 4))])
+    >>> len(patches), patches.data.shape, patches.to_map(0).shape
+    (2, (7, 16), (2, 3, 16))
+    """
+
+    __module__ = "skpatchcode"
+
+    data: Any
+    indptr: np.ndarray
+    positions: np.ndarray
+    image_shapes: np.ndarray
+    patch_shape: tuple[int, ...]
+    means: np.ndarray | None = None
+    background: np.ndarray | None = None
+    stride: tuple[int, int] | None = None
+    sigmas: tuple[float, ...] = (1.0, 2.0, 4.0)
+    stacked: bool = False
+    is_coded: bool = False
+    mark: str | None = None
+
+    @property
+    def n_channels(self) -> int:
+        """The number of values per pixel."""
+        return math.prod(self.patch_shape[2:])
+
+    @property
+    def image_sizes(self) -> np.ndarray:
+        """The number of values in each image."""
+        return np.prod(self.image_shapes, axis=1, dtype=np.int64) * self.n_channels
+
+    @property
+    def background_indptr(self) -> np.ndarray:
+        """Which rows of ``background`` each image owns."""
+        cells = -(-np.asarray(self.image_shapes) // self.patch_shape[:2])
+        return offsets(cells.prod(axis=1))
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    def __getitem__(self, key: Any) -> "Patches":
+        images = np.atleast_1d(np.arange(len(self))[key])
+        rows = _owned_rows(self.indptr, images)
+        background = self.background
+        if background is not None:
+            background = background[_owned_rows(self.background_indptr, images)]
+        return replace(
+            self,
+            data=self.data[rows],
+            indptr=offsets(np.diff(self.indptr)[images]),
+            positions=self.positions[rows],
+            image_shapes=self.image_shapes[images],
+            means=None if self.means is None else self.means[rows],
+            background=background,
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise TypeError(
+            "Patches is not a matrix. Add PatchVectorizer for one row per image, wrap "
+            "a transformer in PerPatch to apply it to each patch, or read .data."
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Patches: {len(self)} images, {self.data.shape[0]} patches of shape "
+            f"{self.patch_shape}, as {'codes' if self.is_coded else 'pixels'}>"
+        )
+
+    def to_map(self, i: int) -> np.ndarray:
+        """Lay a grid-chopped image out as a dense (rows, columns, n_features) array."""
+        if self.stride is None:
+            raise ValueError("to_map needs patches on a grid: chop with method='grid'.")
+        image = self[i]
+        data = image.data.toarray() if sparse.issparse(image.data) else image.data
+        return data.reshape(len(np.unique(image.positions[:, 0])), -1, data.shape[1])
+
+    def check_mark(self, mark: str) -> None:
+        """Raise ``ValueError`` if a step with another mark made these codes."""
+        if self.mark not in (None, mark):
+            raise ValueError(
+                "These codes were made with other atoms, another threshold or another "
+                f"kind of encoder: their mark is {self.mark!r} and this step's is "
+                f"{mark!r}. Use the fitted codec that made them, or encode again."
+            )
+
+    def validate(self) -> None:
+        """Raise ``ValueError`` if the fields contradict each other."""
+        if np.ndim(self.data) != 2:
+            _refuse(
+                f"data has shape {np.shape(self.data)}, not (n_patches, n_features)"
+            )
+        if len(self.patch_shape) not in (2, 3) or min(self.patch_shape) < 1:
+            _refuse(f"patch_shape is {self.patch_shape}")
+        if len(self) < 1:
+            raise ValueError("The set of images is empty.")
+        n_patches = self.data.shape[0]
+        self._expect("indptr", (len(self) + 1,), "iu")
+        self._expect("positions", (n_patches, 2), "iu")
+        self._expect("image_shapes", (len(self), 2), "iu")
+        falls = (self.indptr[1:] < self.indptr[:-1]).any()
+        if self.indptr[0] != 0 or self.indptr[-1] != n_patches or falls:
+            _refuse(f"indptr must rise from 0 to the {n_patches} rows of data")
+        small = (self.image_shapes < self.patch_shape[:2]).any(axis=1)
+        if small.any():
+            _refuse(f"image {small.argmax()} is smaller than the patch")
+        if self.means is not None:
+            self._expect("means", (n_patches, self.n_channels), "f")
+        if self.background is not None:
+            n_cells = int(self.background_indptr[-1])
+            self._expect("background", (n_cells, self.n_channels), "f")
+        owners = np.flatnonzero(np.diff(self.indptr))
+        if len(owners):
+            starts = self.indptr[owners].astype(np.intp)
+            room = self.image_shapes[owners] - self.patch_shape[:2]
+            for corners, most in zip(self.positions.T, room.T, strict=True):
+                outside = np.maximum.reduceat(corners, starts) > most
+                outside |= np.minimum.reduceat(corners, starts) < 0
+                if outside.any():
+                    _refuse(f"positions reach outside image {owners[outside.argmax()]}")
+
+    def _expect(self, name: str, shape: tuple[int, ...], kinds: str) -> None:
+        array = getattr(self, name)
+        if np.shape(array) != shape:
+            _refuse(f"{name} has shape {np.shape(array)}, not {shape}")
+        if not isinstance(array, np.ndarray) or array.dtype.kind not in kinds:
+            _refuse(
+                f"{name} must be an array of {'floats' if kinds == 'f' else 'integers'}"
+            )
+        if kinds == "f" and not np.isfinite(array).all():
+            _refuse(f"{name} contains NaN or infinity")
+
+
+def check_patches(X: Any, step: object, *, coded: bool | None = None) -> Patches:
+    """Require sound ``Patches``, holding codes or pixels if ``coded`` says which."""
+    name = type(step).__name__
+    if not isinstance(X, Patches):
+        if hasattr(X, "components_"):
+            np.asarray(X)  # A dictionary step's output says what went wrong.
+        raise TypeError(
+            f"{name} expected Patches; got {type(X).__name__}. They come from "
+            "PatchChopper.transform."
+        )
+    X.validate()
+    if X.is_coded and coded is False:
+        raise ValueError(
+            f"{name} expected pixels, but these Patches hold codes. Decode them first, "
+            "with the encoder's inverse_transform."
+        )
+    if coded and not X.is_coded:
+        raise ValueError(f"{name} expected codes, but these Patches hold pixels.")
+    return X
+
+
+def offsets(counts: Any) -> np.ndarray:
+    """Return the ``indptr`` for these counts."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def _owned_rows(indptr: np.ndarray, images: np.ndarray) -> np.ndarray:
+    counts = np.diff(indptr)[images]
+    ends = offsets(counts)
+    return np.repeat(indptr[images] - ends[:-1], counts) + np.arange(ends[-1])
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ValueError(f"Inconsistent Patches: {reason}.")

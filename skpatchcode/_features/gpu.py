@@ -1,0 +1,216 @@
+"""Filter, threshold and pool the patches of images on the GPU, storing no code."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from .._solvers.gpu import memory
+
+# A program pools at most about this many of a cell's patches.
+_SEGMENT = 1024
+_PATCHES, _FILTERS, _VALUES = 32, 64, 16
+
+
+class GpuPooler:
+    """Does the work of a ``FusedPooler``, whose attributes it takes, on a device."""
+
+    max_patches = 2**22
+
+    def __init__(self, fused: Any, device: torch.device) -> None:
+        self.fused, self.device, self.n_codes = fused, device, fused.n_codes
+        self.max_values = min(2**25, memory.spare_bytes(device) // 32)
+        self._banks: dict[np.dtype, list[torch.Tensor]] = {}
+
+    def __call__(self, images: np.ndarray, layout: Any, take_max: bool) -> np.ndarray:
+        """Turn (n, H, W, C) images into (n, *layout.grid, n_codes) sums or maxima."""
+        pixels = memory.upload(images, self.device)
+        starts = [memory.upload(axis.starts, self.device) for axis in layout]
+        bounds = [
+            memory.upload(np.cumsum([0, *axis.counts], dtype=np.int32), self.device)
+            for axis in layout
+        ]
+        n_segments = triton.cdiv(
+            math.prod(int(axis.counts.max()) for axis in layout), _SEGMENT
+        )
+        with memory.using(self.device):
+            filters, levels, floor = self._bank(images.dtype)
+            patches = self._cut(pixels, starts, floor, filters.shape[0])
+            pooled = pixels.new_empty(
+                (len(images), *layout.grid, n_segments, self.n_codes)
+            )
+            n_filters = levels.shape[1]
+            n_tiles = triton.cdiv(n_filters, _FILTERS)
+            _pool[(math.prod(pooled.shape[:4]) * n_tiles,)](
+                *(patches, filters, levels, *bounds, pooled),
+                *(*patches.shape[1:], *layout.grid, n_segments),
+                *(n_filters, filters.shape[1]),
+                SIGNS=len(levels),
+                TAKE_MAX=take_max,
+                PATCHES=_PATCHES,
+                FILTERS=_FILTERS,
+                VALUES=_VALUES,
+                num_warps=2,
+            )
+            del patches
+            pooled = pooled.amax(3) if take_max else pooled.sum(3)
+        return memory.download(pooled)[0]
+
+    def _bank(self, dtype: np.dtype) -> list[torch.Tensor]:
+        """Return the filters as padded columns, the levels and the variance floor."""
+        if dtype not in self._banks:
+            columns = self.fused.filters.reshape(len(self.fused.filters), -1).T
+            padding = (0, -len(columns) % _VALUES), (0, -columns.shape[1] % _FILTERS)
+            largest = np.finfo(dtype).max
+            tables = (
+                np.pad(columns, padding).astype(dtype),
+                self.fused.levels.clip(-largest, largest).astype(dtype),
+                np.array([self.fused.variance_floor or 0.0]),
+            )
+            self._banks[dtype] = [memory.upload(each, self.device) for each in tables]
+        return self._banks[dtype]
+
+    def _cut(
+        self,
+        pixels: torch.Tensor,
+        starts: list[torch.Tensor],
+        floor: torch.Tensor,
+        length: int,
+    ) -> torch.Tensor:
+        """Return (image, row, column, value) patches, normalised and padded."""
+        n_images, height, width, n_channels = pixels.shape
+        patch_height, patch_width = self.fused.filters.shape[1:3]
+        patches = pixels.new_empty((n_images, *map(len, starts), length))
+        n_patches = math.prod(patches.shape[:3])
+        _cut[(triton.cdiv(n_patches, 32),)](
+            *(pixels, *starts, None if self.fused.variance_floor is None else floor),
+            *(patches, n_patches, *patches.shape[1:], height, width * n_channels),
+            CHANNELS=n_channels,
+            LINE=patch_width * n_channels,
+            SIZE=patch_height * patch_width * n_channels,
+            PATCHES=32,
+            VALUES=32,
+        )
+        return patches
+
+
+@triton.jit(do_not_specialize=["n_patches", "n_rows", "n_columns", "height", "line"])
+def _cut(
+    pixels: tl.tensor,
+    tops: tl.tensor,
+    lefts: tl.tensor,
+    floor: tl.tensor,
+    patches: tl.tensor,
+    n_patches: int,
+    n_rows: int,
+    n_columns: int,
+    length: int,
+    height: int,
+    line: int,
+    CHANNELS: tl.constexpr,
+    LINE: tl.constexpr,
+    SIZE: tl.constexpr,
+    PATCHES: tl.constexpr,
+    VALUES: tl.constexpr,
+) -> None:
+    """Copy patches out of images; unless ``floor`` is None, normalise them."""
+    p = tl.program_id(0) * PATCHES + tl.arange(0, PATCHES)[:, None]
+    p = tl.minimum(p, n_patches - 1)
+    top = p // (n_rows * n_columns) * height + tl.load(tops + p // n_columns % n_rows)
+    corner = pixels + top * line + tl.load(lefts + p % n_columns) * CHANNELS
+    if floor is not None:
+        first = tl.load(corner)  # Without it, a flat patch is exactly zero.
+        sums = tl.zeros((PATCHES, VALUES), tl.float64)
+        squares = tl.zeros((PATCHES, VALUES), tl.float64)
+        for start in range(0, SIZE, VALUES):
+            v = start + tl.arange(0, VALUES)[None, :]
+            values = tl.load(corner + v // LINE * line + v % LINE, v < SIZE, 0)
+            shifted = tl.where(v < SIZE, values - first, 0).to(tl.float64)
+            sums += shifted
+            squares += shifted * shifted
+        mean = tl.sum(sums, 1, keep_dims=True) / SIZE
+        spread = tl.maximum(tl.sum(squares, 1, keep_dims=True) - mean * mean * SIZE, 0)
+        gain = tl.rsqrt(spread / max(SIZE - 1, 1) + tl.load(floor))
+        mean, gain = mean.to(first.dtype), tl.where(spread > 0, gain, 0).to(first.dtype)
+    for start in range(0, length, VALUES):
+        v = start + tl.arange(0, VALUES)[None, :]
+        values = tl.load(corner + v // LINE * line + v % LINE, v < SIZE, 0)
+        if floor is not None:
+            values = tl.where(v < SIZE, (values - first - mean) * gain, 0)
+        tl.store(patches + p * length + v, values, v < length)
+
+
+@triton.jit(
+    do_not_specialize=["n_rows", "n_columns", "n_down", "n_across", "n_segments"]
+)
+def _pool(
+    patches: tl.tensor,
+    filters: tl.tensor,
+    levels: tl.tensor,
+    row_bounds: tl.tensor,
+    column_bounds: tl.tensor,
+    pooled: tl.tensor,
+    n_rows: int,
+    n_columns: int,
+    length: int,
+    n_down: int,
+    n_across: int,
+    n_segments: int,
+    n_filters: int,
+    width: int,
+    SIGNS: tl.constexpr,
+    TAKE_MAX: tl.constexpr,
+    PATCHES: tl.constexpr,
+    FILTERS: tl.constexpr,
+    VALUES: tl.constexpr,
+) -> None:
+    """Pool one tile of filters over one segment of one cell of one image."""
+    n_tiles = tl.cdiv(n_filters, FILTERS)
+    f = tl.program_id(0) % n_tiles * FILTERS + tl.arange(0, FILTERS)
+    segment = tl.program_id(0) // n_tiles
+    cell = segment // n_segments
+    image, down, across = (
+        cell // (n_down * n_across),
+        cell // n_across % n_down,
+        cell % n_across,
+    )
+    top, left = tl.load(row_bounds + down), tl.load(column_bounds + across)
+    breadth = tl.load(column_bounds + across + 1) - left
+    count = breadth * (tl.load(row_bounds + down + 1) - top)
+
+    above = tl.load(levels + f, f < n_filters, 0)
+    below = tl.load(levels + (SIGNS - 1) * n_filters + f, f < n_filters, 0)
+    positive, negative = tl.zeros_like(above), tl.zeros_like(above)
+    for first in range(segment % n_segments * PATCHES, count, n_segments * PATCHES):
+        p = first + tl.arange(0, PATCHES)
+        q = tl.minimum(p, count - 1)
+        place = (image * n_rows + top + q // breadth) * n_columns + left + q % breadth
+        responses = tl.zeros((PATCHES, FILTERS), above.dtype)
+        for start in range(0, length, VALUES):
+            v = start + tl.arange(0, VALUES)
+            values = tl.load(patches + place[:, None] * length + v[None, :])
+            weights = tl.load(filters + v[:, None] * width + f[None, :])
+            responses = tl.dot(
+                values, weights, responses, "ieee", out_dtype=above.dtype
+            )
+        positive = _add(positive, responses - above, p < count, TAKE_MAX)
+        if SIGNS == 2:
+            negative = _add(negative, -responses - below, p < count, TAKE_MAX)
+
+    out = pooled + segment.to(tl.int64) * SIGNS * n_filters + f
+    tl.store(out, positive, f < n_filters)
+    if SIGNS == 2:
+        tl.store(out + n_filters, negative, f < n_filters)
+
+
+@triton.jit
+def _add(
+    pooled: tl.tensor, excess: tl.tensor, inside: tl.tensor, TAKE_MAX: tl.constexpr
+) -> tl.tensor:
+    codes = tl.where(inside[:, None], tl.maximum(excess, 0), 0)
+    return (
+        tl.maximum(pooled, tl.max(codes, 0)) if TAKE_MAX else pooled + tl.sum(codes, 0)
+    )

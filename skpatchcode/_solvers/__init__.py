@@ -1,0 +1,1 @@
+"""Sparse coders. Arrays in, arrays out: nothing here imports scikit-learn."""

@@ -1,0 +1,91 @@
+"""A dictionary, in the layouts that the kernels read."""
+
+import hashlib
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._kernels.energy import row_energies
+from .._kernels.jit import read_only
+from .._kernels.products import correlate_all, empty_products, pack
+from .gpu import find_gpu
+
+if TYPE_CHECKING:
+    from .gpu.atoms import GpuAtoms
+
+#: The most atoms that get a Gram matrix: 2 GiB of it, in float64.
+MAX_GRAM_ATOMS = 16_384
+
+
+class Atoms:
+    """Atoms in one dtype. Each table is made when it is first read.
+
+    Parameters
+    ----------
+    source : ndarray of shape (n_atoms, n_features)
+        The atoms, which must not change afterwards.
+    dtype : dtype
+        That of the rows to be coded.
+    """
+
+    def __init__(self, source: np.ndarray, dtype: DTypeLike) -> None:
+        self.source, self.dtype = source, np.dtype(dtype)
+
+    @cached_property
+    def given(self) -> np.ndarray:
+        """The atoms at their own lengths."""
+        return read_only(self.source, self.dtype)
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        """The atoms at unit length; a zero atom stays zero."""
+        return read_only(self.source * self.inverse_norms[:, None], self.dtype)
+
+    @cached_property
+    def inverse_norms(self) -> np.ndarray:
+        """What turns a coefficient of a unit atom into one of the given atom."""
+        norms = np.sqrt(row_energies(self.source))
+        return read_only(1 / np.where(norms > 0, norms, np.inf))
+
+    @cached_property
+    def checksum(self) -> str:
+        """Sixteen hexadecimal digits of the SHA-256 of the atoms, as float64."""
+        return hashlib.sha256(read_only(self.source, "<f8").data).hexdigest()[:16]
+
+    def on(self, device: str) -> "GpuAtoms":
+        """Return the tables on a GPU, where they are copied once."""
+        gpu = find_gpu(device)
+        if gpu not in self._copies:
+            from .gpu.atoms import GpuAtoms
+
+            self._copies[gpu] = GpuAtoms(self, gpu)
+        return self._copies[gpu]
+
+    @cached_property
+    def _copies(self) -> dict[object, "GpuAtoms"]:
+        return {}
+
+    @cached_property
+    def double(self) -> "Atoms":
+        """The same atoms in float64."""
+        return self if self.dtype == np.float64 else Atoms(self.source, np.float64)
+
+    @cached_property
+    def panels(self) -> np.ndarray:
+        """The unit atoms, packed for ``correlate``."""
+        return pack(self.unit)
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """The inner products of the unit atoms, with each row padded to whole runs."""
+        if len(self.source) > MAX_GRAM_ATOMS:
+            raise ValueError(
+                f"The dictionary has {len(self.source):,} atoms; this encoder keeps "
+                f"their Gram matrix and takes at most {MAX_GRAM_ATOMS:,}. Use fewer "
+                "atoms, or SoftThresholdEncoder, which has no such limit."
+            )
+        gram = empty_products(self.panels, len(self.unit))
+        correlate_all(self.unit, self.panels, gram)
+        return read_only(gram)

@@ -1,0 +1,109 @@
+"""Sparse codes: how kernels write them, join them and multiply them out."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._kernels.jit import inline
+from .._kernels.products import dot
+
+_MAX_SPARE_ENTRIES = 2**21
+
+
+class Codes(NamedTuple):
+    """The arrays of a CSR matrix, in SciPy's order."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+
+def empty_codes(n_rows: int, row_capacity: int, dtype: DTypeLike) -> Codes:
+    """Return room for a block's codes. Only the part that is written costs memory."""
+    size = n_rows * row_capacity
+    return Codes(
+        np.empty(size, dtype), np.empty(size, np.int32), np.zeros(n_rows + 1, np.int32)
+    )
+
+
+def join(blocks: Iterable[Codes], n_rows: int, dtype: DTypeLike) -> Codes:
+    """Stack blocks as they arrive, growing in place so the codes never exist twice."""
+    data, indices, indptr = empty_codes(n_rows, 0, dtype)
+    row = start = 0
+    for block in blocks:
+        count, end_row = int(block.indptr[-1]), row + len(block.indptr) - 1
+        if end_row - row == n_rows and block.indptr.dtype == np.int32:  # The only one.
+            data, indices = block.data[:count].copy(), block.indices[:count].copy()
+            indptr, start = block.indptr, count
+            continue
+        end = start + count
+        if end > np.iinfo(indptr.dtype).max:
+            indptr, indices = indptr.astype(np.int64), indices.astype(np.int64)
+        if not start:  # Unlike `resize`, this touches no page, and asks for huge ones.
+            forecast = min(end * n_rows // max(end_row, 1), 2**28)
+            data, indices = np.empty(forecast, dtype), np.empty(forecast, indices.dtype)
+        if end > len(data):
+            capacity = min(end * n_rows // end_row, end + _MAX_SPARE_ENTRIES)
+            data.resize(capacity, refcheck=False)
+            indices.resize(capacity, refcheck=False)
+        data[start:end], indices[start:end] = block.data[:count], block.indices[:count]
+        indptr[row : end_row + 1] = block.indptr + indptr.dtype.type(start)
+        row, start = end_row, end
+    data.resize(start, refcheck=False)
+    indices.resize(start, refcheck=False)
+    return Codes(data, indices, indptr)
+
+
+def fill_rows(codes: Codes, empty_rows: np.ndarray, fill: Codes) -> Codes:
+    """Return the codes with some of their empty rows replaced by those of ``fill``."""
+    counts = np.diff(codes.indptr)
+    counts[empty_rows] = np.diff(fill.indptr)
+    places = np.repeat(codes.indptr[empty_rows], counts[empty_rows])
+    data, indices = (
+        np.insert(old[: codes.indptr[-1]], places, new[: len(places)])
+        for old, new in zip(codes[:2], fill[:2], strict=True)
+    )
+    return Codes(data, indices, np.insert(np.cumsum(counts, dtype=np.int32), 0, 0))
+
+
+@inline
+def append_row(
+    codes: Codes, row: int, active: np.ndarray, weights: np.ndarray, factors: np.ndarray
+) -> None:
+    """Write the weights of distinct active atoms, times their factors, in order."""
+    start = codes.indptr[row]
+    for j in range(len(active)):
+        rank = np.int32(0)
+        for i in range(len(active)):
+            rank = np.int32(rank + (active[i] < active[j]))
+        codes.indices[start + rank] = active[j]
+        codes.data[start + rank] = weights[j] * factors[active[j]]
+    codes.indptr[row + 1] = start + len(active)
+
+
+@inline
+def add_atoms(
+    out: np.ndarray, atoms: np.ndarray, active: np.ndarray, weights: np.ndarray
+) -> None:
+    """Add ``weights @ atoms[active]`` to ``out``."""
+    for j in range(len(active)):
+        atom, weight = atoms[active[j]], weights[j]
+        for f in range(len(out)):
+            out[f] += weight * atom[f]
+
+
+@inline
+def squared_error(
+    row: np.ndarray,
+    atoms: np.ndarray,
+    active: np.ndarray,
+    weights: np.ndarray,
+    error: np.ndarray,
+) -> float:
+    """Write ``weights @ atoms[active] - row`` to ``error``; return its energy."""
+    for f in range(len(row)):
+        error[f] = -row[f]
+    add_atoms(error, atoms, active, weights)
+    return dot(error, error)

@@ -1,0 +1,166 @@
+"""Nonlinear conjugate gradients and the dumping factor (Marcos, section 3.3.1)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.jit import inline, kernel
+from ..._kernels.products import correlate_one, dot, empty_products
+from ..atoms import Atoms
+from ..codes import Codes, empty_codes
+from .crossing import crossing
+
+
+class _Scratch(NamedTuple):
+    code: np.ndarray
+    direction: np.ndarray
+    kinks: np.ndarray  # The steps at which entries of the code cross zero,
+    jumps: np.ndarray  # and how much the cost's slope rises there.
+    residual: np.ndarray
+    image: np.ndarray  # The direction, as pixels.
+    correlations: np.ndarray
+
+
+def descend(
+    rows: np.ndarray, atoms: Atoms, penalty: float, tol: float, max_iter: int
+) -> tuple[Codes, np.ndarray]:
+    """Return the codes and the steps per row: ``max_iter + 1`` if unfinished."""
+    n_atoms, n_features = atoms.unit.shape
+    scratch = _Scratch(
+        *(np.empty(n_atoms), np.empty(n_atoms), np.empty(n_atoms), np.empty(n_atoms)),
+        *(np.empty(n_features, rows.dtype), np.empty(n_features, rows.dtype)),
+        empty_products(atoms.panels, 1)[0],
+    )
+    codes = empty_codes(len(rows), n_atoms, rows.dtype)
+    steps = np.empty(len(rows), np.int64)
+    tables = atoms.unit, atoms.panels, atoms.inverse_norms
+    _descend_rows(rows, *tables, penalty, tol, max_iter, scratch, codes, steps)
+    return codes, steps
+
+
+@kernel
+def _descend_rows(
+    rows: np.ndarray,
+    unit: np.ndarray,
+    panels: np.ndarray,
+    inverse_norms: np.ndarray,
+    penalty: float,
+    tol: float,
+    max_iter: int,
+    scratch: _Scratch,
+    codes: Codes,
+    steps: np.ndarray,
+) -> None:
+    end = 0
+    for i in range(len(rows)):
+        steps[i] = _descend_row(rows[i], unit, panels, penalty, tol, max_iter, scratch)
+        for k in range(len(unit)):
+            codes.indices[end], codes.data[end] = k, scratch.code[k] * inverse_norms[k]
+            end += codes.data[end] != 0
+        codes.indptr[i + 1] = end
+
+
+@inline
+def _descend_row(
+    row: np.ndarray,
+    unit: np.ndarray,
+    panels: np.ndarray,
+    penalty: float,
+    tol: float,
+    max_iter: int,
+    scratch: _Scratch,
+) -> int:
+    code, direction, residual = scratch.code, scratch.direction, scratch.residual
+    code[:] = direction[:] = 0
+    for f in range(len(row)):
+        residual[f] = row[f]
+    cost = energy = dot(row, row)
+    last_steepness = np.inf
+    for step in range(max_iter):
+        correlate_one(residual, panels, scratch.correlations)
+        descent = scratch.kinks  # Minus the gradient, equation 3.5.
+        for k in range(len(code)):
+            descent[k] = 2 * scratch.correlations[k] - penalty * _sign(code[k])
+        steepness = dot(descent, descent)
+        for k in range(len(code)):
+            direction[k] = descent[k] + steepness / last_steepness * direction[k]
+        last_steepness = steepness
+
+        scratch.image[:] = 0
+        for k in range(len(code)):
+            weight = row.dtype.type(direction[k])
+            for f in range(len(row)):
+                scratch.image[f] += weight * unit[k, f]
+        length = _line_search(1.0, penalty, scratch)
+        if length == 0:
+            length = -_line_search(-1.0, penalty, scratch)
+
+        size = 0.0
+        for k in range(len(code)):
+            on_kink = -code[k] / direction[k] == length
+            code[k] = 0.0 if on_kink else code[k] + length * direction[k]
+            size += abs(code[k])
+        for f in range(len(row)):
+            residual[f] -= length * scratch.image[f]
+        last_cost, cost = cost, dot(residual, residual) + penalty * size
+        exact = cost <= np.finfo(row.dtype).eps ** 2 * energy
+        if exact or last_cost - cost <= tol * cost:
+            return step + 1
+    return max_iter + 1
+
+
+@inline
+def _sign(value: float) -> float:
+    return np.float64(value > 0) - np.float64(value < 0)
+
+
+@inline
+def _line_search(way: float, penalty: float, scratch: _Scratch) -> float:
+    """Return the step, zero or more, along ``way * direction`` of the least cost."""
+    code, direction = scratch.code, scratch.direction
+    curvature = 2 * dot(scratch.image, scratch.image)
+    slope = -2 * way * dot(scratch.residual, scratch.image)
+    for k in range(len(code)):
+        shrinks = way * direction[k] * code[k] < 0
+        slope += penalty * (-abs(direction[k]) if shrinks else abs(direction[k]))
+    if not slope < 0:
+        return 0.0
+    count = 0
+    for k in range(len(code)):
+        kink = way * (-code[k] / direction[k])
+        scratch.kinks[count], scratch.jumps[count] = (
+            kink,
+            2 * penalty * abs(direction[k]),
+        )
+        count += (kink > 0) & (kink * curvature < -slope)
+    length = crossing(slope, curvature, scratch.kinks[:count], scratch.jumps[:count])
+    return length if length < np.inf else 0.0
+
+
+def dump_smallest(codes: Codes, atoms: Atoms, factor: float) -> None:
+    """Drop each code's smallest entries, losing at most ``factor`` of its norm."""
+    squares, jumps = np.empty((2, len(atoms.unit)))
+    _dump_smallest(codes, atoms.inverse_norms, 1 - (1 - factor) ** 2, squares, jumps)
+
+
+@kernel
+def _dump_smallest(
+    codes: Codes,
+    inverse_norms: np.ndarray,
+    energy_share: float,
+    squares: np.ndarray,
+    jumps: np.ndarray,
+) -> None:
+    start = end = 0
+    for i in range(1, len(codes.indptr)):
+        count, energy = codes.indptr[i] - start, 0.0
+        for j in range(count):
+            weight = codes.data[start + j] / inverse_norms[codes.indices[start + j]]
+            squares[j] = jumps[j] = weight * weight
+            energy += weight * weight
+        least = crossing(-energy_share * energy, 0.0, squares[:count], jumps[:count])
+        for j in range(start, start + count):
+            weight = codes.data[j] / inverse_norms[codes.indices[j]]
+            codes.data[end], codes.indices[end] = codes.data[j], codes.indices[j]
+            end += weight * weight >= least
+        start, codes.indptr[i] = start + count, end

@@ -1,0 +1,53 @@
+"""The dictionary update of approximate K-SVD (Rubinstein, Zibulevsky and Elad)."""
+
+import math
+
+import numpy as np
+
+from ..._kernels.jit import kernel
+from ..._kernels.products import dot
+from ..codes import Codes
+
+
+@kernel
+def update_atoms(
+    users: Codes, atoms: np.ndarray, errors: np.ndarray, inertia: np.ndarray
+) -> None:
+    """Refit each float32 unit atom, and its weights, by one step of the power method.
+
+    ``users`` holds the transposed codes, so it lists the rows that use each atom.
+    ``errors``, the rows less their reconstructions, is kept up to date. ``inertia`` is
+    the energy of earlier rows that holds each atom in place; these rows' is added.
+    """
+    n_features = atoms.shape[1]
+    pull, old = np.empty(n_features, np.float32), np.empty(n_features, np.float32)
+    for j in range(len(atoms)):
+        own = slice(users.indptr[j], users.indptr[j + 1])
+        rows, weights, atom = users.indices[own], users.data[own], atoms[j]
+        energy = dot(weights, weights)
+        if energy == 0:
+            continue
+        inertia[j] += energy
+
+        pull[:] = 0
+        for i in range(len(rows)):
+            error, share = errors[rows[i]], np.float32(weights[i] / inertia[j])
+            for f in range(n_features):
+                pull[f] += share * error[f]
+        for f in range(n_features):
+            old[f] = atom[f]
+            pull[f] += atom[f]
+        norm = math.sqrt(dot(pull, pull))
+        if norm == 0:
+            continue
+        for f in range(n_features):
+            atom[f] = pull[f] / norm
+
+        overlap = np.float32(dot(old, atom))
+        for i in range(len(rows)):
+            error, weight = errors[rows[i]], weights[i]
+            refitted = weight * overlap
+            for f in range(n_features):
+                refitted += error[f] * atom[f]
+            for f in range(n_features):
+                error[f] += weight * old[f] - refitted * atom[f]

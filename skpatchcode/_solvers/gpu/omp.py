@@ -1,0 +1,184 @@
+"""Run the pursuit kernel over batches of rows, and pack its output as CSR."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from ..codes import Codes
+from ..cpu.omp import Limits, Pursuit, tolerances
+from . import memory, sparse
+from .atoms import GpuAtoms
+from .omp_kernel import CLAIM, pursue_rows
+from .products import correlate, row_energies
+
+_WARPS_PER_PROCESSOR = 32
+
+
+def pursue(rows: Any, atoms: GpuAtoms, limits: Limits, by_residual: bool) -> Pursuit:
+    """Code an array as arrays, or a tensor as tensors, like ``cpu.omp.pursue``.
+
+    With one number as ``max_atoms``, no gains are read or kept.
+    """
+    on_gpu = memory.upload(rows, atoms.device)
+    depth = max(1, int(np.max(limits.max_atoms)))
+    row_bytes = (atoms.width + 8 * depth + 16) * on_gpu.itemsize
+    with memory.using(atoms.device):
+        room = memory.spare_bytes(atoms.device)
+        parts = [
+            _pursue_batch(
+                on_gpu[batch], atoms, limits.select(batch), by_residual, depth, room
+            )
+            for batch in memory.batches(len(rows), row_bytes, room)
+        ]
+        codes, gains, next_gains = zip(*parts, strict=True)
+        out: Any = [*sparse.join(codes), torch.cat(gains), torch.cat(next_gains)]
+    if on_gpu is not rows:
+        out = memory.download(*out)
+    return Pursuit(Codes(*out[:3]), *out[3:])
+
+
+class _Padded(NamedTuple):
+    """The kernel's output, with room for the same number of steps in every row."""
+
+    counts: torch.Tensor
+    active: torch.Tensor
+    weights: torch.Tensor
+    gains: torch.Tensor | None
+    next_gain: torch.Tensor | None
+
+
+def _pursue_batch(
+    rows: torch.Tensor,
+    atoms: GpuAtoms,
+    limits: Limits,
+    by_residual: bool,
+    depth: int,
+    room: int,
+) -> tuple[Codes, torch.Tensor, torch.Tensor]:
+    options = by_residual, depth, room, atoms.host.unit.dtype
+    out = _launch(rows, atoms, limits, *options)
+    hard = torch.nonzero(out.counts < 0)[:, 0]
+    for batch in memory.batches(len(hard), 16 * (atoms.width + 8 * depth), room):
+        chosen = hard[batch]
+        own = limits.select(chosen.cpu().numpy())
+        better = _launch(rows[chosen].double(), atoms.double, own, *options)
+        for whole, part in zip(out, better, strict=True):
+            if whole is not None and part is not None:
+                whole[chosen] = part.to(whole.dtype)
+
+    codes, steps = (
+        sparse.empty_codes(out.counts, rows.dtype),
+        triton.next_power_of_2(depth),
+    )
+    at_once = triton.cdiv(512, steps)
+    _pack[(triton.cdiv(len(rows), at_once),)](
+        out.active,
+        out.weights,
+        atoms.inverse_norms,
+        *codes,
+        len(rows),
+        depth,
+        at_once,
+        steps,
+    )
+    if out.gains is None or out.next_gain is None:
+        return codes, rows.new_empty(0), rows.new_empty(0)
+    taken = torch.arange(depth, device=rows.device) < out.counts[:, None]
+    return codes, out.gains[taken], out.next_gain
+
+
+def _launch(
+    rows: torch.Tensor,
+    atoms: GpuAtoms,
+    limits: Limits,
+    by_residual: bool,
+    depth: int,
+    room: int,
+    stored: np.dtype,
+) -> _Padded:
+    n_rows, n_features = rows.shape
+    products, energies = correlate(rows, atoms.columns), row_energies(rows)
+    max_atoms = min_gains = gains = next_gain = goals = None
+    if isinstance(limits.max_atoms, np.ndarray):
+        max_atoms = memory.upload(limits.max_atoms, rows.device)
+        min_gains = memory.upload(limits.min_gain, rows.device)
+        gains, next_gain = energies.new_empty((n_rows, depth)), energies * 0
+    elif limits.max_atoms == 0:
+        energies.zero_()
+    if limits.max_residual or limits.max_relative_residual:
+        goals = energies * limits.max_relative_residual**2
+        goals.clamp_(min=limits.max_residual * limits.max_residual)
+
+    steps = max(8, triton.next_power_of_2(depth))
+    # Under a limit on the residual or the gain, most rows stop long before `depth`.
+    usual = depth if goals is None and gains is None else min(depth, 8)
+    table_bytes = depth * atoms.width * rows.itemsize
+    n_warps = _count_warps(atoms.width * rows.itemsize, usual)
+    n_programs = min(
+        _WARPS_PER_PROCESSOR // n_warps * _count_processors(rows.device),
+        triton.cdiv(n_rows, CLAIM.value),
+        max(1, room // table_bytes),
+    )
+    dependent, negligible = tolerances(atoms.host.unit.dtype, stored)
+    counts = rows.new_empty(n_rows, dtype=torch.int32)
+    active, weights = counts.new_empty((n_rows, depth)), rows.new_empty((n_rows, depth))
+    pursue_rows[(n_programs,)](
+        *(rows, products, energies, atoms.columns, atoms.gram),
+        *(max_atoms, min_gains, goals),
+        *(rows.new_empty((n_programs, depth, atoms.width)), counts.new_zeros(1)),
+        *(counts, active, weights, gains, next_gain),
+        *(n_rows, n_features, depth),
+        WIDTH=atoms.width,
+        ATOMS=triton.next_power_of_2(atoms.width),
+        STEPS=steps,
+        EPS=torch.finfo(rows.dtype).eps,
+        DEPENDENT=dependent,
+        NEGLIGIBLE=negligible,
+        BY_RESIDUAL=by_residual,
+        num_warps=n_warps,
+    )
+    return _Padded(counts, active, weights, gains, next_gain)
+
+
+def _count_warps(row_bytes: int, depth: int) -> int:
+    """Return a program's warps: more for a large table, so that fewer share a cache."""
+    row_bytes = triton.next_power_of_2(row_bytes)
+    bytes_per_warp = 2048 if row_bytes * depth <= 2**15 else 512
+    return min(triton.cdiv(row_bytes, bytes_per_warp), 16)
+
+
+def _count_processors(device: torch.device) -> int:
+    if device.type != "cuda":
+        return 1
+    return torch.cuda.get_device_properties(device).multi_processor_count
+
+
+@triton.jit(do_not_specialize=["n_rows", "depth"])
+def _pack(
+    active: tl.tensor,
+    weights: tl.tensor,
+    factors: tl.tensor,
+    data: tl.tensor,
+    indices: tl.tensor,
+    indptr: tl.tensor,
+    n_rows: int,
+    depth: int,
+    ROWS: tl.constexpr,
+    STEPS: tl.constexpr,
+) -> None:
+    """Write each row's weights, times their factors, in the order of their atoms."""
+    i = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    steps = tl.arange(0, STEPS)[None, :]
+    start = tl.load(indptr + i, i < n_rows, 0)
+    count = tl.load(indptr + i + 1, i < n_rows, 0) - start
+    taken = steps < count
+    own = tl.load(active + i * depth + steps, taken, 0)
+    ranks = tl.zeros((ROWS, STEPS), tl.int32)
+    for j in range(tl.max(count)):
+        ranks += tl.load(active + i * depth + j, j < count, 2**30) < own
+    values = tl.load(weights + i * depth + steps, taken, 0) * tl.load(factors + own)
+    tl.store(indices + start + ranks, own, taken)
+    tl.store(data + start + ranks, values, taken)

@@ -1,0 +1,102 @@
+"""The coder of orthogonal matching pursuit (Marcos, section 3.3.2)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .atoms import Atoms
+from .blocks import encode_all
+from .coder import Coder, Encoding
+from .codes import Codes
+from .cpu import omp
+from .cpu.omp import Limits, Pursuit
+from .cpu.residuals import to_residuals
+
+
+@dataclass(frozen=True, eq=False)
+class OMPCoder(Coder):
+    """Chooses atoms greedily, until the first of its limits."""
+
+    max_atoms: int
+    max_residual: float = 0.0
+    max_relative_residual: float = 0.0
+    by_residual: bool = False
+    #: The atoms that a row is likely to take, if it is likely to stop early.
+    likely_atoms: int | None = None
+    _kernel: Callable[..., Pursuit] = field(init=False, repr=False)
+
+    has_gpu_kernel = True
+
+    def __post_init__(self) -> None:
+        if self.device == "cpu":
+            kernel = partial(omp.pursue, atoms=self.atoms)
+        else:
+            atoms = self.atoms.on(self.device)
+            from .gpu.omp import pursue
+
+            kernel = partial(pursue, atoms=atoms)
+        object.__setattr__(self, "_kernel", kernel)
+
+    def encode(self, rows: np.ndarray) -> Encoding:
+        """Code a block of rows."""
+        return Encoding(self.pursue(rows, self.max_atoms, 0.0).codes)
+
+    def pursue(
+        self,
+        rows: np.ndarray,
+        max_atoms: int | np.ndarray,
+        min_gain: float | np.ndarray,
+    ) -> Pursuit:
+        """Code rows, given their most atoms and least gain: for all, or per row."""
+        limits = Limits(
+            max_atoms, min_gain, self.max_residual, self.max_relative_residual
+        )
+        return self._kernel(rows, limits=limits, by_residual=self.by_residual)
+
+    @property
+    def work(self) -> float:
+        """The multiply-adds that coding a row takes."""
+        count = self.likely_atoms or self.max_atoms
+        return self._work(self.atoms.source.shape[1] + 2 * count**2)
+
+
+def default_count(n_features: int) -> int:
+    """Return the non-zeros per row when no parameter says: scikit-learn's tenth."""
+    return max(1, n_features // 10)
+
+
+def omp_coder(
+    atoms: Atoms,
+    n_nonzero_coefs: int | None = None,
+    max_residual: float | None = None,
+    max_relative_residual: float | None = None,
+    *,
+    selection: str = "residual",
+    has_budget: bool = False,
+) -> OMPCoder:
+    """Return the coder for limits as users write them, where None is no limit."""
+    rank = min(atoms.source.shape)
+    stops_early = has_budget or (max_residual, max_relative_residual) != (None, None)
+    otherwise = rank if stops_early else default_count(atoms.source.shape[1])
+    most = int(min(n_nonzero_coefs or otherwise, rank))
+    return OMPCoder(
+        atoms,
+        most,
+        float(max_residual or 0),
+        float(max_relative_residual or 0),
+        selection == "residual",
+        min(most, max(10, most // 8)) if stops_early else None,
+    )
+
+
+def subtract_codes(
+    coder: Coder, rows: np.ndarray, max_norm: float = np.inf, n_jobs: int | None = None
+) -> csr_array:
+    """Return the codes of float32 rows; leave residuals of at most ``max_norm``."""
+    codes: csr_array = encode_all(coder, rows, n_jobs).codes
+    arrays = Codes(codes.data, codes.indices, codes.indptr)
+    to_residuals(rows, arrays, coder.atoms.given, max_norm)
+    return codes

@@ -1,0 +1,67 @@
+"""The coder of the soft threshold (Marcos, section 3.3.3)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .._kernels.jit import read_only
+from .coder import Coder, Encoding
+from .codes import Codes
+from .cpu import threshold
+
+
+@dataclass(frozen=True, eq=False)
+class ThresholdCoder(Coder):
+    """Keeps what exceeds ``alpha`` of each inner product with a unit atom."""
+
+    alpha: float
+    split_sign: bool = False
+    _kernel: Callable[..., Codes] = field(init=False, repr=False)
+
+    has_gpu_kernel = True
+
+    def __post_init__(self) -> None:
+        if self.device == "cpu":
+            kernel = partial(threshold.threshold, atoms=self.atoms)
+        else:
+            atoms = self.atoms.on(self.device)
+            from .gpu.threshold import threshold as threshold_on_gpu
+
+            kernel = partial(threshold_on_gpu, atoms=atoms)
+        object.__setattr__(self, "_kernel", kernel)
+
+    def encode(self, rows: np.ndarray) -> Encoding:
+        """Code a block of rows."""
+        return Encoding(
+            self._kernel(rows, alpha=self.alpha, split_sign=self.split_sign)
+        )
+
+    def decode(self, codes: csr_array) -> np.ndarray:
+        """Return the shortest rows with the inner products that the codes record."""
+        rows = np.empty((codes.shape[0], self.atoms.source.shape[1]), codes.dtype)
+        arrays = Codes(*map(read_only, (codes.data, codes.indices, codes.indptr)))
+        threshold.invert(arrays, self.atoms, self.alpha, rows)
+        return rows
+
+    @property
+    def n_codes(self) -> int:
+        """The length of a row's code."""
+        return len(self.atoms.source) * (1 + self.split_sign)
+
+    @property
+    def mark(self) -> str:
+        """Names the atoms and the threshold."""
+        return f"{self.atoms.checksum}, alpha={self.alpha!r}"
+
+    @property
+    def work(self) -> float:
+        """The multiply-adds that coding a row takes."""
+        return self._work(self.atoms.source.shape[1] + 100)
+
+    def decoding_work(self, mean_count: float) -> float:
+        """Return the same for decoding, which solves a system per row."""
+        side = min(mean_count + 10, self.atoms.source.shape[1])
+        return super().decoding_work((mean_count + 10) * side)

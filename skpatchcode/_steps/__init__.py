@@ -1,0 +1,1 @@
+"""The codec's steps: rows, Laplacian, chopper, dictionaries, encoders, vectorizer."""

@@ -1,0 +1,205 @@
+"""The estimator that cuts images into patches and stitches them back."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+
+from .._core.images import (
+    Images,
+    StatelessTransformer,
+    check_fits_patch,
+    check_layout,
+    check_pixels,
+)
+from .._core.parameters import check_flag, check_n_jobs, check_pair, check_real
+from .._core.patches import Patches, check_patches, offsets
+from .._core.threads import thread_map, threads_if_large
+from .._kernels.jit import read_only
+from .._tiling.background import cell_means
+from .._tiling.pixels import MAX_PATCH_VALUES, cut, stitch
+from .._tiling.positions import Pair, centred_corners, contrast_peaks, grid_corners
+
+
+class PatchChopper(StatelessTransformer):
+    """Cut images into :class:`Patches`, and stitch them back.
+
+    The inverse averages overlaps. Where patches may leave gaps, ``Patches`` also holds
+    one mean per patch-sized cell; gaps are filled smoothly from those, and the result
+    is corrected to match them.
+
+    Parameters
+    ----------
+    patch_size : int or (int, int), default=8
+        The patches' height and width.
+    method : {"grid", "contrast"} or InterestPointDetector, default="grid"
+        A grid ends with a row and a column flush with the border. ``"contrast"``
+        centres a patch on the highest peak of local contrast, damps the contrast around
+        it, and repeats. A detector's points are used as centres.
+    stride : int or (int, int), default=None
+        The grid's step. None means no overlap.
+    remove_mean : bool, default=True
+        Whether each patch's mean, per channel, is kept apart from ``data``.
+    sigmas : tuple of float, default=(1.0, 2.0, 4.0)
+        The widths of the Laplacians of Gaussian whose magnitudes make up the contrast.
+    decay : float, default=None
+        Contrast is multiplied by one minus a Gaussian of this width around each peak.
+        None means 3/8 of the patch's side.
+    threshold : float, default=0.1
+        Contrast chopping stops at this share of the first peak.
+    n_jobs : int, default=None
+        The number of threads. None uses this process's share of the cores.
+
+    Examples
+    --------
+    >>> ramp = np.arange(130.0).reshape(10, 13)
+    >>> chopper = PatchChopper(4)
+    >>> patches = chopper.transform([ramp])
+    >>> patches
+    <Patches: 1 images, 12 patches of shape (4, 4), as pixels>
+    >>> np.array_equal(chopper.inverse_transform(patches)[0], ramp)
+    True
+    """
+
+    __module__ = "skpatchcode"
+
+    def __init__(
+        self,
+        patch_size: int | Pair = 8,
+        *,
+        method: str | BaseEstimator = "grid",
+        stride: int | Pair | None = None,
+        remove_mean: bool = True,
+        sigmas: tuple[float, ...] = (1.0, 2.0, 4.0),
+        decay: float | None = None,
+        threshold: float = 0.1,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.patch_size = patch_size
+        self.method = method
+        self.stride = stride
+        self.remove_mean = remove_mean
+        self.sigmas = sigmas
+        self.decay = decay
+        self.threshold = threshold
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters and the images' shapes; there is nothing to learn."""
+        size, _ = self._check_parameters()
+        check_fits_patch(check_layout(X), size)
+        return self
+
+    def transform(self, X: Any) -> Patches:
+        """Cut the images into patches."""
+        size, stride = self._check_parameters()
+        images = check_layout(X)
+        check_fits_patch(images, size)
+        images = check_pixels(images)
+        patch_shape, dtype = size + images[0].shape[2:], images[0].dtype
+        shapes = [image.shape[:2] for image in images]
+
+        if stride:
+            grids = {shape: grid_corners(shape, size, stride) for shape in set(shapes)}
+            corners = [grids[shape] for shape in shapes]
+        else:
+            corners = [
+                centred_corners(points, shape, size)
+                for points, shape in zip(
+                    self._centres(images, size), shapes, strict=True
+                )
+            ]
+        indptr = offsets([len(own) for own in corners])
+        n_patches, length = int(indptr[-1]), math.prod(patch_shape)
+        if n_patches * length > MAX_PATCH_VALUES:
+            raise ValueError(
+                f"{n_patches:,} patches of {length} values are more than the "
+                f"{MAX_PATCH_VALUES:,} values that one call may make. Raise stride, or "
+                "pass fewer images at a time."
+            )
+
+        n_channels = math.prod(patch_shape[2:])
+        background = None
+        if stride is None or stride[0] > size[0] or stride[1] > size[1]:
+            means = (
+                cell_means(read_only(np.atleast_3d(image)), size) for image in images
+            )
+            background = np.concatenate(
+                [cells.reshape(-1, n_channels) for cells in means], dtype=dtype
+            )
+        patches = Patches(
+            data=np.empty((n_patches, length), dtype),
+            indptr=indptr,
+            positions=np.concatenate(corners),
+            image_shapes=np.array(shapes),
+            patch_shape=patch_shape,
+            means=np.empty((n_patches, n_channels), dtype)
+            if self.remove_mean
+            else None,
+            background=background,
+            stride=stride,
+            sigmas=tuple(map(float, self.sigmas)),
+            stacked=isinstance(images, np.ndarray),
+        )
+        cut(images, patches, self.n_jobs)
+        return patches
+
+    def inverse_transform(self, X: Patches) -> Images:
+        """Stitch patches into images, in the form (array or list) that they came in."""
+        check_n_jobs(self.n_jobs)
+        patches = check_patches(X, self, coded=False)
+        length = math.prod(patches.patch_shape)
+        if not isinstance(patches.data, np.ndarray) or patches.data.shape[1] != length:
+            kind = "sparse rows" if sparse.issparse(patches.data) else "rows"
+            raise ValueError(
+                f"Patches of shape {patches.patch_shape} need dense rows of {length} "
+                f"pixels; got {kind} of {patches.data.shape[1]}. Invert the later "
+                "steps first, with the codec that made the codes."
+            )
+        return stitch(patches, self.n_jobs)
+
+    def _centres(self, images: Images, size: Pair) -> list[np.ndarray]:
+        if not isinstance(self.method, str):
+            return clone(self.method).fit(images, None).transform(images)
+        sigmas = tuple(map(float, self.sigmas))
+        decay = self.decay or 3 / 8 * math.sqrt(size[0] * size[1])
+
+        def find(image: np.ndarray) -> np.ndarray:
+            return contrast_peaks(image, sigmas, decay, self.threshold)
+
+        n_jobs = threads_if_large(self.n_jobs, max(image.size for image in images))
+        return list(thread_map(find, list(images), n_jobs))
+
+    def _check_parameters(self) -> tuple[Pair, Pair | None]:
+        """Return the patch size, and the stride if there is a grid."""
+        size = check_pair("patch_size", self.patch_size)
+        if not hasattr(self.method, "transform") and self.method not in (
+            "grid",
+            "contrast",
+        ):
+            raise ValueError(
+                "method must be 'grid', 'contrast' or an InterestPointDetector; got "
+                f"{self.method!r}."
+            )
+        check_flag("remove_mean", self.remove_mean)
+        if np.ndim(self.sigmas) != 1 or len(self.sigmas) == 0:
+            raise ValueError(
+                f"sigmas must list one or more widths; got {self.sigmas!r}."
+            )
+        for sigma in self.sigmas:
+            check_real("Each of sigmas", sigma, "(0, 1000]")
+        check_real("decay", self.decay, "(0, 1000]", optional=True)
+        check_real("threshold", self.threshold, "[0, 1)")
+        check_n_jobs(self.n_jobs)
+        if self.method == "grid":
+            return size, size if self.stride is None else check_pair(
+                "stride", self.stride
+            )
+        if self.stride is not None:
+            raise ValueError(
+                f"stride={self.stride!r} conflicts with method={self.method!r}: only a "
+                "grid has a stride."
+            )
+        return size, None

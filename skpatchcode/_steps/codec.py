@@ -1,0 +1,64 @@
+"""The paper's whole method as one pipeline."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from .._core.parameters import check_option
+from .chopper import PatchChopper
+from .encoders.base import Encoder
+from .encoders.cg import CGSparseCoder
+from .encoders.omp import OMPEncoder
+from .encoders.threshold import SoftThresholdEncoder
+from .laplacian import LaplacianPreprocessor
+
+#: The one table of encoders: ``make_codec``, files of codes and the apps all read it.
+ENCODERS: dict[str, type[Encoder]] = {
+    "omp": OMPEncoder,
+    "cg": CGSparseCoder,
+    "threshold": SoftThresholdEncoder,
+}
+
+
+def make_codec(
+    encoder: str = "omp",
+    *,
+    laplacian: bool = False,
+    chopper: PatchChopper | None = None,
+    dictionary: Any = None,
+    random_state: Any = None,
+    **encoder_params: Any,
+) -> Pipeline:
+    """Build the pipeline that chops and codes images, from plain options.
+
+    Parameters
+    ----------
+    encoder : {"omp", "cg", "threshold"}, default="omp"
+        :class:`OMPEncoder`, :class:`CGSparseCoder` or :class:`SoftThresholdEncoder`.
+    laplacian : bool, default=False
+        Whether to start with a :class:`LaplacianPreprocessor`.
+    chopper : PatchChopper, default=None
+        None means an 8×8 grid.
+    dictionary : array or estimator, default=None
+        The encoder's ``dictionary``. None means 256 random patches.
+    random_state : int, RandomState or None, default=None
+        Seeds the dictionary.
+    **encoder_params
+        Passed to the encoder.
+
+    Returns
+    -------
+    Pipeline
+        Not yet fitted.
+
+    Examples
+    --------
+    >>> list(make_codec("cg", laplacian=True, target_ratio=0.05).named_steps)
+    ['laplacianpreprocessor', 'patchchopper', 'cgsparsecoder']
+    """
+    check_option("encoder", encoder, ENCODERS)
+    return make_pipeline(
+        *([LaplacianPreprocessor()] if laplacian else []),
+        PatchChopper() if chopper is None else chopper,
+        ENCODERS[encoder](dictionary, random_state=random_state, **encoder_params),
+    )

@@ -1,0 +1,180 @@
+"""A dictionary of random patches (Marcos, sections 3.2, 3.4 and 4.3)."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ..._core.parameters import check_int, check_option
+from ..._core.patches import Patches
+from ..._core.values import float_dtype
+from ..._kernels.energy import row_energies
+from ..._tiling.pixels import stitch
+from ..._tiling.positions import contrast_map
+from .base import Dictionary
+
+#: Redundancy reduction compares all pairs: 1 GiB of them, at this many candidates.
+MAX_CANDIDATES = 16_384
+# A patch shorter than this share of the long ones is rounding error, in either dtype.
+_NEGLIGIBLE = 1e-5
+# The share of the surplus candidates that is dropped for being unlike all the others.
+_OUTLIER_SHARE = 0.1
+
+
+class RandomPatchDictionary(Dictionary):
+    """Use patches drawn at random, scaled to unit norm, as atoms.
+
+    Put it directly before an encoder, or pass it as the encoder's ``dictionary``.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        The number of atoms. With fewer usable patches, all are kept, with a warning.
+    sampling : {"uniform", "contrast"}, default="uniform"
+        ``"contrast"`` draws in proportion to the chopper's contrast at the patch's
+        centre or, for a matrix, to the row's standard deviation.
+    n_candidates : int, default=None
+        Draw this many, then reduce them to ``n_components``: a tenth of the surplus
+        goes for being unlike every other candidate, and the rest as near-copies.
+    random_state : int, RandomState or None, default=None
+        Seeds the draw.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The atoms.
+    n_features_in_ : int
+        The patches' length.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal(size=(100, 16))
+    >>> RandomPatchDictionary(20, random_state=0).fit(rows).components_.shape
+    (20, 16)
+    """
+
+    __module__ = "skpatchcode"
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        sampling: str = "uniform",
+        n_candidates: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.sampling = sampling
+        self.n_candidates = n_candidates
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the atoms from ``Patches`` or from the rows of a matrix."""
+        check_int("n_components", self.n_components)
+        check_option("sampling", self.sampling, ("uniform", "contrast"))
+        check_int("n_candidates", self.n_candidates, self.n_components, optional=True)
+        if (self.n_candidates or 0) > MAX_CANDIDATES:
+            raise ValueError(
+                f"n_candidates is limited to {MAX_CANDIDATES}; got {self.n_candidates}."
+            )
+        rows = self._check_input(X, reset=True)
+        weights = _contrast(X, rows) if self.sampling == "contrast" else None
+        count = self.n_candidates or self.n_components
+        atoms = draw_atoms(
+            X if isinstance(X, Patches) else rows, count, self.random_state, weights
+        )
+        if len(atoms) < self.n_components:
+            warnings.warn(
+                f"Only {len(atoms)} usable patches for n_components="
+                f"{self.n_components}; the dictionary keeps them all.",
+                stacklevel=2,
+            )
+        self.components_ = _reduce_redundancy(atoms, self.n_components)
+        return self
+
+
+def draw_atoms(
+    X: np.ndarray | Patches,
+    count: int,
+    random_state: Any,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return up to ``count`` rows at unit norm, none twice and none negligible."""
+    rows = X.data if isinstance(X, Patches) else X
+    norms = np.sqrt(row_energies(rows))
+    usable = norms > 0
+    if usable.any():  # Not the longest: one outlier would rule out all the rest.
+        some = norms[usable][:: usable.sum() // 4096 + 1]
+        usable = norms > _NEGLIGIBLE * np.quantile(some, 0.99, method="higher")
+    if not usable.any():
+        raise ValueError(
+            f"No usable patch for a dictionary among n_samples={len(rows)}: all are "
+            "flat or zero. Fit on images with some contrast, or give the atoms."
+        )
+    # The first to ring of clocks with exponential waits is a draw without replacement.
+    waits = _draw_waits(X, check_random_state(random_state))
+    if weights is not None and weights.any():
+        waits /= np.maximum(weights / weights.max(), 1e-30)
+    waits[~usable] = np.inf
+    count = min(count, int(usable.sum()))
+    drawn = np.argpartition(waits, count - 1)[:count]
+    drawn = drawn[np.argsort(waits[drawn])]
+    return (rows[drawn] / norms[drawn, None]).astype(float_dtype(rows.dtype))
+
+
+def _draw_waits(X: np.ndarray | Patches, random: np.random.RandomState) -> np.ndarray:
+    if not isinstance(X, Patches):
+        return random.standard_exponential(len(X))
+    if X.stride:
+        return random.standard_exponential(len(X.data))
+    # By place, not by row: rounding can swap two peaks, and must not change the draw.
+    corners = np.split(X.positions, X.indptr[1:-1])
+    return np.concatenate(
+        [
+            random.standard_exponential(shape)[tuple(own.T)]
+            for shape, own in zip(X.image_shapes, corners, strict=True)
+        ]
+    )
+
+
+def _contrast(X: Any, rows: np.ndarray) -> np.ndarray:
+    if not isinstance(X, Patches) or rows.shape[1] != math.prod(X.patch_shape):
+        return rows.std(axis=1, dtype=np.float64)
+    # Stitching here spares every grid chop the cost of the filters.
+    centres = np.split(X.positions + np.array(X.patch_shape[:2]) // 2, X.indptr[1:-1])
+    return np.concatenate(
+        [
+            contrast_map(image, X.sigmas)[tuple(own.T)]
+            for image, own in zip(stitch(X), centres, strict=True)
+        ]
+    )
+
+
+def _reduce_redundancy(atoms: np.ndarray, count: int) -> np.ndarray:
+    surplus = len(atoms) - count
+    if surplus <= 0:
+        return atoms
+    single = atoms.astype(np.float32)
+    likeness = single @ single.T
+    np.abs(likeness, out=likeness)
+    np.fill_diagonal(likeness, -1)
+    everyone = np.arange(len(atoms))
+    nearest = likeness.argmax(axis=1)
+    closeness = likeness[everyone, nearest]
+    outliers = np.argsort(closeness, kind="stable")[
+        : math.ceil(_OUTLIER_SHARE * (surplus - 1))
+    ]
+
+    kept = np.ones(len(atoms), bool)
+    for turn in range(surplus):
+        if turn < len(outliers):
+            dropped = outliers[turn]
+        else:
+            # An entry goes stale when its nearest atom is dropped, and then overrates.
+            while not kept[nearest[dropped := closeness.argmax()]]:
+                nearest[dropped] = np.where(kept, likeness[dropped], -2).argmax()
+                closeness[dropped] = likeness[dropped, nearest[dropped]]
+        kept[dropped], closeness[dropped] = False, -2
+    return atoms[kept]

@@ -1,0 +1,91 @@
+"""Where atoms come from: the step before, an array, a learner, or the rows."""
+
+import warnings
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.patches import Patches
+from ..._core.values import check_finite_rows, float_dtype
+from .base import Dictionary, WithAtoms
+from .random import RandomPatchDictionary, draw_atoms
+
+#: What a ``dictionary`` parameter may be.
+AtomSource: TypeAlias = ArrayLike | BaseEstimator | None
+
+
+def find_atoms(
+    X: Any, rows: np.ndarray, dictionary: Any, random_state: Any
+) -> np.ndarray:
+    """Take atoms from the step before, else from ``dictionary``, else from the rows."""
+    if isinstance(X, WithAtoms):
+        if dictionary is not None:
+            raise ValueError(
+                "The encoder has two dictionaries: the step before it and its own "
+                "dictionary parameter. Remove one."
+            )
+        atoms = X.components_
+    elif hasattr(dictionary, "fit"):
+        atoms = _learn(dictionary, X, rows, random_state)
+    elif np.isscalar(dictionary):
+        raise ValueError(
+            "dictionary must be an array of atoms, an estimator such as "
+            f"RandomPatchDictionary(256), or None; got {dictionary!r}."
+        )
+    elif dictionary is not None:
+        atoms = dictionary
+    else:
+        source = X if isinstance(X, Patches) else rows
+        atoms = draw_atoms(source, RandomPatchDictionary().n_components, random_state)
+    return check_atoms(atoms, rows.shape[1])
+
+
+def check_atoms(atoms: Any, n_features: int) -> np.ndarray:
+    """Return a float copy of a finite matrix with an atom of this length per row."""
+    if np.ndim(atoms) != 2 or np.shape(atoms)[1] != n_features:
+        raise ValueError(
+            f"The dictionary has shape {np.shape(atoms)}, but the input has "
+            f"{n_features} features: expected (n_atoms, {n_features}), one atom "
+            "per row."
+        )
+    atoms = check_array(atoms, input_name="dictionary")
+    check_finite_rows(atoms)
+    return np.array(atoms, float_dtype(atoms.dtype), order="C")
+
+
+def warn_if_fitted(dictionary: Any) -> None:
+    """Warn that a fitted estimator is about to lose what it has learned."""
+    if not hasattr(dictionary, "fit") or isinstance(dictionary, FrozenEstimator):
+        return
+    try:
+        check_is_fitted(dictionary, ["components_", "cluster_centers_"], all_or_any=any)
+    except NotFittedError:
+        return
+    warnings.warn(
+        f"The dictionary, a fitted {type(dictionary).__name__}, will be cloned and "
+        "fitted again. To keep its atoms, wrap it in sklearn.frozen.FrozenEstimator.",
+        stacklevel=3,
+    )
+
+
+def _learn(dictionary: Any, X: Any, rows: np.ndarray, random_state: Any) -> np.ndarray:
+    warn_if_fitted(dictionary)
+    learner = clone(dictionary)
+    if not isinstance(learner, FrozenEstimator):
+        if learner.get_params().get("random_state", 0) is None:
+            learner.set_params(random_state=random_state)
+        learner.fit(X if isinstance(learner, Dictionary) else rows.copy())
+    for name in ("components_", "cluster_centers_"):
+        if hasattr(learner, name):
+            return getattr(learner, name)
+    raise ValueError(
+        f"The dictionary {dictionary!r} has neither components_ nor cluster_centers_. "
+        "Pass an array of atoms, or an estimator that learns them; fit one before "
+        "you freeze it."
+    )

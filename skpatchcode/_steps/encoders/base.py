@@ -1,0 +1,239 @@
+"""What all encoders share: their input, their atoms, and the form of their output."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.dask import is_dask, map_chunks, shape_only
+from ..._core.matrices import check_codes, check_rows, to_sparse
+from ..._core.output import MatrixOutputMixin
+from ..._core.parameters import Seed, check_flag, check_n_jobs
+from ..._core.patches import Patches, check_patches
+from ..._core.values import check_finite_rows, float_dtype
+from ..._solvers.atoms import Atoms
+from ..._solvers.blocks import decode_all, encode_blocks, join_blocks
+from ..._solvers.coder import Coder, Encoding
+from ..._solvers.gpu import check_device, is_gpu_tensor, on_host
+from ..dictionaries.base import WithAtoms
+from ..dictionaries.sources import AtomSource, check_atoms, find_atoms, warn_if_fitted
+
+CoderT = TypeVar("CoderT", bound=Coder)
+
+
+class Encoder(
+    MatrixOutputMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseEstimator,
+    ABC,
+    Generic[CoderT],
+):
+    """Base of the encoders. A subclass is its parameters and ``make_coder``.
+
+    This class finds the atoms, checks the input, runs the coder on threads and gives
+    back what came in: a matrix, ``Patches``, a CUDA tensor or a Dask array. A subclass
+    may take ``dictionary``, ``sparse_output``, ``n_jobs``, ``verbose`` and
+    ``random_state`` as parameters; they mean what they do in ``OMPEncoder``.
+    """
+
+    __module__ = "skpatchcode.base"
+
+    dictionary: AtomSource = None
+    sparse_output: bool = True
+    device: str = "cpu"
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
+    @abstractmethod
+    def make_coder(self, atoms: Atoms) -> CoderT:
+        """Return the solver for the fitted atoms and the present parameters."""
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Get the atoms, from ``Patches`` or from a matrix with one signal per row."""
+        self._check_parameters()
+        try:
+            self._fit(X)
+        except BaseException:
+            self.__dict__.pop("components_", None)  # Half a fit must not pass for one.
+            raise
+        return self
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Rebuild the signals from their codes: a matrix, or ``Patches``."""
+        if is_gpu_tensor(X):
+            from ..._solvers.gpu.tensors import to_device
+
+            return to_device(self.inverse_transform(on_host(X)), X)
+        if is_dask(X):
+            check_codes(shape_only(X)[:1], self._n_features_out)
+            return map_chunks(self, "inverse_transform", X, (self.n_features_in_,))
+        if isinstance(X, Patches):
+            patches = check_patches(X, self, coded=True)
+            rows = self._decode(patches.data, patches)
+            return replace(patches, data=rows, is_coded=False, mark=None)
+        return self._decode(X)
+
+    @property
+    def components_(self) -> np.ndarray:
+        """The atoms. Tables are made from them, so they are assigned, not edited."""
+        if "components_" not in self.__dict__:
+            raise AttributeError(f"{type(self).__name__} is not fitted.")
+        return self.__dict__["components_"]
+
+    @components_.setter
+    def components_(self, atoms: ArrayLike) -> None:
+        own = check_atoms(atoms, self.n_features_in_)
+        own.flags.writeable = False
+        self._atoms = {np.dtype(kind): Atoms(own, kind) for kind in ("f4", "f8")}
+        self.__dict__["components_"] = own
+
+    def _check_parameters(self) -> None:
+        check_flag("sparse_output", self.sparse_output)
+        check_device(self.device)
+        check_n_jobs(self.n_jobs)
+
+    def _fit(self, X: Any) -> None:
+        if is_gpu_tensor(X):
+            from ..._solvers.gpu import tensors
+
+            check_rows(self, tensors.shape_only(X), reset=True)
+            has_atoms = self.dictionary is not None and not hasattr(
+                self.dictionary, "fit"
+            )
+            n_needed = 1 if has_atoms and not self._learns_from_rows else None
+            X = on_host(tensors.read_rows(X)[:n_needed])
+        samples = X.samples if isinstance(X, WithAtoms) else X
+        patches = samples if isinstance(samples, Patches) else None
+        rows = check_rows(self, samples, reset=True)
+        check_finite_rows(rows, indptr=getattr(patches, "indptr", None))
+        source = X if isinstance(X, WithAtoms | Patches) else rows
+        dictionary = on_host(self.dictionary)
+        self.components_ = find_atoms(source, rows, dictionary, self.random_state)
+        self._finish_fit(self._atoms[float_dtype(rows.dtype)], rows, patches)
+
+    def _finish_fit(
+        self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
+    ) -> None:
+        """Learn what ``make_coder`` needs beside the atoms."""
+        self.make_coder(atoms).on(self.device)
+
+    @property
+    def _learns_from_rows(self) -> bool:
+        """Whether ``_finish_fit`` reads the rows."""
+        return False
+
+    def _transform(self, X: Any) -> Any:
+        self._check_fitted()
+        self._check_parameters()  # They may have been set since fit.
+        if isinstance(X, WithAtoms):
+            if not np.array_equal(X.components_, self.components_):
+                raise ValueError(
+                    "The dictionary step has other atoms than the encoder was fitted "
+                    "with. Fit the encoder again."
+                )
+            X = X.samples
+        if is_gpu_tensor(X):
+            return self._transform_tensor(X)
+        rows = check_rows(self, X, reset=False)
+        if is_dask(X):
+            meta = self._transform(rows)[:0, :0]
+            return map_chunks(self, "_transform", X, (self._n_features_out,), meta)
+        patches = X if isinstance(X, Patches) else None
+        coder = self._coder(float_dtype(rows.dtype)).on(self.device)
+        whole = join_blocks(coder, self._encode(coder, rows, patches), len(rows))
+        self._warn_unfinished(whole.n_unfinished, len(rows))
+        codes = to_sparse(whole.codes, coder.n_codes, bare=patches is None)
+        codes = codes if self.sparse_output else codes.toarray()
+        if patches is None:
+            return codes
+        return replace(patches, data=codes, is_coded=True, mark=coder.mark)
+
+    def _encode(
+        self, coder: Coder, rows: np.ndarray, patches: Patches | None
+    ) -> Iterable[Encoding]:
+        """Yield the encodings of consecutive blocks of rows."""
+        indptr = None if patches is None else patches.indptr
+        return encode_blocks(coder, rows, self.n_jobs, self.verbose, indptr)
+
+    def _transform_tensor(self, X: Any) -> Any:
+        from ..._solvers.gpu import tensors
+
+        dtype = float_dtype(check_rows(self, tensors.shape_only(X), reset=False).dtype)
+        coder = self._coder(dtype)
+        if coder.has_gpu_kernel:
+            rows: Any = tensors.read_rows(X)
+            whole = coder.on(tensors.device_name(X)).encode(rows)
+        else:
+            whole = join_blocks(coder, self._encode(coder, on_host(X), None), len(X))
+        self._warn_unfinished(whole.n_unfinished, len(X))
+        return tensors.wrap_codes(whole.codes, coder.n_codes, X, not self.sparse_output)
+
+    def _decode(self, X: Any, patches: Patches | None = None) -> np.ndarray:
+        codes = check_codes(X, self._n_features_out)
+        coder = self._coder(codes.dtype)
+        if patches is not None:
+            patches.check_mark(coder.mark)
+        return decode_all(coder, codes, self.n_jobs, self.verbose)
+
+    def _coder(self, dtype: np.dtype | None = None) -> CoderT:
+        """Return the fitted coder for rows of a dtype, or else of the atoms'."""
+        self._check_fitted()
+        return self.make_coder(
+            self._atoms[self.components_.dtype if dtype is None else dtype]
+        )
+
+    def _warn_unfinished(self, n_unfinished: int, n_rows: int) -> None:
+        """Warn once, for a whole call, of the rows that ran out of steps."""
+        if n_unfinished:
+            warnings.warn(
+                f"{n_unfinished} of {n_rows} patches did not converge in max_iter="
+                f"{getattr(self, 'max_iter', None)} steps. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def _check_fitted(self) -> None:
+        if "components_" not in self.__dict__:  # The full check is slow beside one row.
+            check_is_fitted(self, "components_")
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._coder().n_codes
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        state.pop("_atoms", None)  # The tables are large, and laid out for this CPU.
+        return state | {"dictionary": on_host(self.dictionary)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "components_" in state:
+            self.components_ = state["components_"]
+
+    def __sklearn_clone__(self) -> Self:
+        warn_if_fitted(self.dictionary)
+        return super().__sklearn_clone__()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def count_values(rows: np.ndarray, patches: Patches | None) -> int:
+    """Return what a compression ratio is a share of: the images' values, or rows'."""
+    return rows.size if patches is None else int(patches.image_sizes.sum())

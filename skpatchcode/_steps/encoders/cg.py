@@ -1,0 +1,146 @@
+"""L1 sparse coding by conjugate gradients (Marcos, section 3.3.1)."""
+
+from functools import partial
+
+import numpy as np
+
+from ..._core.parameters import (
+    Seed,
+    check_exclusive,
+    check_int,
+    check_option,
+    check_real,
+)
+from ..._core.patches import Patches
+from ..._solvers.atoms import Atoms
+from ..._solvers.blocks import encode_all
+from ..._solvers.calibration import calibrate
+from ..._solvers.lasso import VARIANTS, LassoCoder
+from ..dictionaries.sources import AtomSource
+from .base import Encoder, count_values
+
+
+class CGSparseCoder(Encoder[LassoCoder]):
+    """Code each patch x with the s that minimises ‖Ds − x‖² + λ‖s‖₁.
+
+    The penalty is on the coefficients of unit atoms. With neither ``l1_penalty`` nor
+    ``target_ratio``, λ is set so that about a tenth of a patch's length is non-zero.
+    ``codes @ components_`` is the reconstruction.
+
+    Parameters
+    ----------
+    dictionary : array of shape (n_atoms, n_features) or estimator, default=None
+        As in :class:`OMPEncoder`.
+    l1_penalty : float, default=None
+        λ, in the data's units: twice scikit-learn's ``alpha`` and SPAMS's ``lambda1``.
+    target_ratio : float, default=None
+        Choose λ in ``fit`` to give this compression ratio on the training data. It is
+        an average, not a cap.
+    dumping_factor : float, default=0.0
+        Zero a code's smallest entries while it loses at most this share of its L2 norm.
+    tol : float, default=1e-5
+        For ``"orthant"``, how far the gradient may violate optimality, as a share of λ;
+        the cost is then within about this share of its minimum. For ``"paper"``, stop
+        when a step lowers the cost by less than this share.
+    max_iter : int, default=5000
+        The most steps per patch.
+    variant : {"orthant", "paper"}, default="orthant"
+        ``"orthant"`` takes conjugate steps among the active atoms and reaches the true
+        minimum, with exact zeros. ``"paper"`` is Fletcher-Reeves on the signs, with an
+        exact line search; it stalls above the minimum, with dense codes that need
+        ``dumping_factor``. Without that, its default λ is the other variant's.
+    sparse_output, n_jobs, verbose, random_state
+        As in :class:`OMPEncoder`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_atoms, n_features)
+        The atoms.
+    l1_penalty_ : float
+        The λ that ``fit`` was given or chose.
+    n_iter_ : int
+        The most steps that any of a few training patches took.
+    n_features_in_ : int
+        The patches' length.
+
+    Examples
+    --------
+    >>> CGSparseCoder(np.eye(3), l1_penalty=2).fit_transform([[3, -1, 0.25]]).toarray()
+    array([[2., 0., 0.]])
+    """
+
+    __module__ = "skpatchcode"
+
+    def __init__(
+        self,
+        dictionary: AtomSource = None,
+        *,
+        l1_penalty: float | None = None,
+        target_ratio: float | None = None,
+        dumping_factor: float = 0.0,
+        tol: float = 1e-5,
+        max_iter: int = 5000,
+        variant: str = "orthant",
+        sparse_output: bool = True,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.dictionary = dictionary
+        self.l1_penalty = l1_penalty
+        self.target_ratio = target_ratio
+        self.dumping_factor = dumping_factor
+        self.tol = tol
+        self.max_iter = max_iter
+        self.variant = variant
+        self.sparse_output = sparse_output
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_real("l1_penalty", self.l1_penalty, "[0, inf)", optional=True)
+        check_real("target_ratio", self.target_ratio, "(0, inf)", optional=True)
+        check_exclusive(l1_penalty=self.l1_penalty, target_ratio=self.target_ratio)
+        check_real("dumping_factor", self.dumping_factor, "[0, 1)")
+        check_real("tol", self.tol, "[0, inf)")
+        check_int("max_iter", self.max_iter)
+        check_option("variant", self.variant, VARIANTS)
+
+    def make_coder(self, atoms: Atoms) -> LassoCoder:
+        """Return the solver, with ``l1_penalty`` also if it was set after ``fit``."""
+        penalty = self.l1_penalty_ if self.l1_penalty is None else self.l1_penalty
+        return self._lasso(atoms, self.variant, penalty)
+
+    def _lasso(self, atoms: Atoms, variant: str, penalty: float) -> LassoCoder:
+        limits = float(self.tol), int(min(self.max_iter, 2**62))
+        return LassoCoder(
+            atoms, float(penalty), *limits, variant, float(self.dumping_factor)
+        )
+
+    def _finish_fit(
+        self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
+    ) -> None:
+        if self.variant == "orthant":
+            _ = atoms.gram
+        if self.l1_penalty is None:
+            # Undumped, the paper's codes are dense at any useful penalty.
+            is_aimed = self.target_ratio is not None or self.dumping_factor > 0
+            variant = self.variant if is_aimed else "orthant"
+            self.l1_penalty_ = calibrate(
+                partial(self._lasso, atoms, variant),
+                rows,
+                self.target_ratio,
+                count_values(rows, patches),
+                self.n_jobs,
+                max_rows=8192 if variant == "orthant" else 512,
+            )
+        else:
+            self.l1_penalty_ = float(self.l1_penalty)
+        few = rows[:: len(rows) // 16 + 1]
+        self.n_iter_ = max(1, encode_all(self.make_coder(atoms), few).n_steps)
+
+    @property
+    def _learns_from_rows(self) -> bool:
+        return True

@@ -1,0 +1,90 @@
+"""Apply any scikit-learn transformer to each patch."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.images import ContainerTransformer
+from .._core.patches import Patches, check_patches
+from .._core.pipelines import flatten_steps
+from .encoders.base import Encoder
+
+
+class PerPatch(ContainerTransformer):
+    """Apply a transformer to the rows of :class:`Patches`, inverse included.
+
+    Parameters
+    ----------
+    transformer : transformer
+        Any scikit-learn transformer of matrices. It is cloned, and given copies.
+
+    Attributes
+    ----------
+    transformer_ : transformer
+        The fitted clone.
+    n_features_in_ : int
+        The width of the rows that it takes.
+    takes_codes_ : bool
+        Whether those rows were codes.
+
+    Examples
+    --------
+    >>> from sklearn.decomposition import PCA
+    >>> from skpatchcode import PatchChopper
+    >>> images = np.random.default_rng(0).random((2, 16, 16))
+    >>> patches = PatchChopper(4).transform(images)
+    >>> PerPatch(PCA(5)).fit_transform(patches).data.shape
+    (32, 5)
+    """
+
+    __module__ = "skpatchcode"
+
+    def __init__(self, transformer: Any) -> None:
+        self.transformer = transformer
+
+    def fit(self, X: Patches, y: Any = None) -> Self:
+        """Fit on all the patches, each with its image's label if there are labels."""
+        patches = check_patches(X, self)
+        if not hasattr(self.transformer, "transform"):
+            raise TypeError(
+                f"transformer needs a transform method; got {self.transformer!r}."
+            )
+        if patches.data.shape[0] == 0:
+            raise ValueError("PerPatch has no patches to fit on: the images are flat.")
+        labels = (
+            None if y is None else np.repeat(np.asarray(y), np.diff(patches.indptr), 0)
+        )
+        self.transformer_ = clone(self.transformer).fit(patches.data.copy(), labels)
+        self.n_features_in_ = patches.data.shape[1]
+        self.takes_codes_ = patches.is_coded
+        return self
+
+    def transform(self, X: Patches) -> Patches:
+        """Transform the rows. Sparse results, and an encoder's, count as codes."""
+        check_is_fitted(self)
+        patches = check_patches(X, self, coded=self.takes_codes_)
+        data = _apply(self.transformer_.transform, patches.data)
+        steps = flatten_steps(self.transformer_)
+        encodes = sparse.issparse(data) or any(isinstance(s, Encoder) for s in steps)
+        return replace(patches, data=data, is_coded=patches.is_coded or encodes)
+
+    @available_if(lambda self: hasattr(self.transformer, "inverse_transform"))
+    def inverse_transform(self, X: Patches) -> Patches:
+        """Apply the transformer's inverse to the rows."""
+        check_is_fitted(self)
+        patches = check_patches(X, self)
+        data = _apply(self.transformer_.inverse_transform, patches.data)
+        return replace(patches, data=data, is_coded=self.takes_codes_)
+
+
+def _apply(method: Any, data: Any) -> Any:
+    n_rows = data.shape[0]
+    # Transformers refuse zero rows, so a stand-in finds the result's width and type.
+    result = method(data.copy() if n_rows else np.ones((1, data.shape[1]), data.dtype))
+    result = sparse.csr_array(result) if sparse.issparse(result) else np.asarray(result)
+    return result if n_rows else result[:0]

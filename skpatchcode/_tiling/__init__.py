@@ -1,0 +1,1 @@
+"""Where patches lie in an image, and how they are cut out and averaged back."""
