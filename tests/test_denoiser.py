@@ -26,6 +26,7 @@ from skpatchcode import (
 )
 from skpatchcode._restoration import areas, passes
 from skpatchcode._restoration.similar import sum_similar
+from skpatchcode.base import Coder
 from tests.common import ImageStepChecks, assert_same, photographs
 
 
@@ -270,13 +271,13 @@ def test_grid_search_over_mixed_sizes_finds_sigma():
 
 
 def test_device_reaches_learning_and_coding(monkeypatch):
-    devices, fit = [], OMPEncoder.fit
+    devices = []
 
-    def fit_on_the_cpu(encoder, rows):
-        devices.append(encoder.device)
-        return fit(encoder.set_params(device="cpu"), rows)
+    def stay_on_the_cpu(coder, device):
+        devices.append(device)
+        return coder
 
-    monkeypatch.setattr(OMPEncoder, "fit", fit_on_the_cpu)
+    monkeypatch.setattr(Coder, "on", stay_on_the_cpu)
     denoiser = SparseDenoiser(device="cuda:1", max_patches=4000, random_state=0)
     for method in (denoiser.fit, denoiser.transform):
         devices.clear()

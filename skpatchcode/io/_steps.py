@@ -55,6 +55,8 @@ def describe_step(step: BaseEstimator) -> dict[str, Any]:
         params["transformer"] = fitted["transformer_"]
     if fitted and "feature_names_in_" in vars(step):
         fitted["feature_names_in_"] = list(step.feature_names_in_)
+    if fitted and "patch_shape_in_" in vars(step):
+        fitted["patch_shape_in_"] = step.patch_shape_in_
     params = {key: value for key, value in params.items() if key not in _NOT_SAVED}
     return {"class": name, "params": params, "fitted": fitted}
 
@@ -68,8 +70,8 @@ def build_step(name: str, params: dict[str, Any], fitted: dict[str, Any]) -> Any
     step = _class(name)(**params)
     if not fitted:
         return step
-    state = dict(fitted)
-    if (expected := set(_STEPS[name][1])) != state.keys() - {"feature_names_in_"}:
+    state, optional = dict(fitted), {"feature_names_in_", "patch_shape_in_"}
+    if (expected := set(_STEPS[name][1])) != state.keys() - optional:
         raise ValueError(f"{name} has {sorted(state)}; expected {sorted(expected)}")
     for key, value in fitted.items():
         _check_attribute(step, key, value)

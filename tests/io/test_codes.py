@@ -249,7 +249,7 @@ def test_bad_headers(saved, edit, message):
         ("codes.means", lambda a: a[1:], "means has shape"),
         ("codes.means", lambda a: None, "lacks the array"),
         ("codes.means", lambda a: a.astype(object), "lacks the array"),
-        ("pipeline.steps.1.1.components_", lambda a: a[:, :9], "rows of 9"),
+        ("pipeline.steps.1.1.components_", lambda a: a[:, :9], "other atoms"),
     ],
 )
 def test_inconsistent_arrays(saved, name, edit, message):
