@@ -210,9 +210,8 @@ class SparseDenoiser(ContainerTransformer):
     def score(self, X: Any, y: Any, *, data_range: float | None = None) -> float:
         """Return the mean PSNR, in dB, of the denoised ``X`` against the clean ``y``.
 
-        The peak is ``data_range``. None means the largest value of uint8 or uint16;
-        for other clean images, the first of 1, 255 and 65535 that they overshoot by at
-        most half, or else their largest magnitude.
+        The peak is ``data_range``. None means 255 for 8 bits, and else the clean
+        images' range, rounded to 1, 255 or 65535 if it is near one of them.
         """
         check_real("data_range", data_range, "(0, inf)", optional=True)
         try:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.images import check_image, check_layout
+from .._core.levels import value_range
 from .._core.parameters import check_int
 
 
@@ -18,7 +19,8 @@ def to_picture(image: Any, *, like: Any = None) -> np.ndarray:
         In any units. Alpha is dropped, and channels that are not RGB are averaged.
         NaN is black.
     like : array, default=None
-        Its least and greatest values become black and white. None means the image's.
+        Its least and greatest values, apart from a few outliers, become black and
+        white. None means the image's.
 
     Returns
     -------
@@ -32,8 +34,7 @@ def to_picture(image: Any, *, like: Any = None) -> np.ndarray:
     pixels = check_image("image", image, allow_nan=True)
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(axis=2)
-    ends = pixels if like is None else np.asarray(like)
-    black, white = (float(end.reduce(ends, axis=None)) for end in (np.fmin, np.fmax))
+    black, white = value_range([pixels if like is None else np.asarray(like)])
     if not white > black:
         black, white = black - (abs(black) or 1), white + (abs(white) or 1)
     levels = (pixels - black) / (white - black) * 255
