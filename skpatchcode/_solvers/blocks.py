@@ -17,7 +17,8 @@ def read_block(
 ) -> np.ndarray:
     """Return some rows, checked and converted. Errors name images by ``indptr``."""
     part = read_only(rows[block], coder.atoms.dtype)
-    check_finite_rows(part, indptr=indptr, numbers=range(len(rows))[block])
+    numbers, allow_nan = range(len(rows))[block], coder.ignores_missing
+    check_finite_rows(part, indptr=indptr, numbers=numbers, allow_nan=allow_nan)
     return part
 
 

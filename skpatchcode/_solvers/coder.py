@@ -42,17 +42,20 @@ class Coder(ABC):
         The dictionary, in the dtype of the rows.
     device : str, default="cpu"
         Where it codes.
+    ignores_missing : bool, default=False
+        Whether rows may hold NaN, for values that their codes need not fit.
     """
 
     atoms: Atoms
     device: str = field(default="cpu", kw_only=True)
+    ignores_missing: bool = field(default=False, kw_only=True)
 
     #: Whether it runs on other devices, where it also takes CUDA tensors.
     has_gpu_kernel: ClassVar[bool] = False
 
     @abstractmethod
     def encode(self, rows: np.ndarray) -> Encoding:
-        """Code a block of finite, C-ordered rows, in the calling thread."""
+        """Code a block of checked, C-ordered rows, in the calling thread."""
 
     def decode(self, codes: csr_array) -> np.ndarray:
         """Return the rows that a block of codes stands for."""

@@ -104,6 +104,9 @@ def draw_atoms(
     """Return up to ``count`` rows at unit norm, none twice and none negligible."""
     rows = X.data if isinstance(X, Patches) else X
     norms = np.sqrt(row_energies(rows))
+    if np.isnan(norms).any():
+        rows = _fill_missing(rows)
+        norms = np.sqrt(row_energies(rows))
     usable = norms > 0
     if usable.any():  # Not the longest: one outlier would rule out all the rest.
         some = norms[usable][:: usable.sum() // 4096 + 1]
@@ -122,6 +125,14 @@ def draw_atoms(
     drawn = np.argpartition(waits, count - 1)[:count]
     drawn = drawn[np.argsort(waits[drawn])]
     return (rows[drawn] / norms[drawn, None]).astype(float_dtype(rows.dtype))
+
+
+def _fill_missing(rows: np.ndarray) -> np.ndarray:
+    """Replace each NaN with the mean of its row's known values, or else with zero."""
+    known = ~np.isnan(rows)
+    sums = rows.sum(axis=1, where=known, keepdims=True)
+    counts = known.sum(axis=1, dtype=rows.dtype, keepdims=True)
+    return np.where(known, rows, sums / np.maximum(counts, 1))
 
 
 def _draw_waits(X: np.ndarray | Patches, random: np.random.RandomState) -> np.ndarray:

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core.dask import is_dask, map_chunks, shape_only
 from ..._core.matrices import check_codes, check_rows, to_sparse
 from ..._core.output import MatrixOutputMixin
-from ..._core.parameters import Seed, check_flag, check_n_jobs
+from ..._core.parameters import Seed, check_flag, check_n_jobs, check_option
 from ..._core.patches import Patches, check_patches
 from ..._core.values import check_finite_rows, float_dtype
 from ..._solvers.atoms import Atoms
@@ -52,6 +52,7 @@ class Encoder(
     __module__ = "skpatchcode.base"
 
     dictionary: AtomSource = None
+    missing: str = "raise"
     sparse_output: bool = True
     device: str = "cpu"
     n_jobs: int | None = None
@@ -102,6 +103,7 @@ class Encoder(
         self.__dict__["components_"] = own
 
     def _check_parameters(self) -> None:
+        check_option("missing", self.missing, ("raise", "ignore"))
         check_flag("sparse_output", self.sparse_output)
         check_device(self.device)
         check_n_jobs(self.n_jobs)
@@ -119,7 +121,8 @@ class Encoder(
         samples = X.samples if isinstance(X, WithAtoms) else X
         patches = samples if isinstance(samples, Patches) else None
         rows = check_rows(self, samples, reset=True)
-        check_finite_rows(rows, indptr=getattr(patches, "indptr", None))
+        indptr = getattr(patches, "indptr", None)
+        check_finite_rows(rows, indptr=indptr, allow_nan=self.missing == "ignore")
         source = X if isinstance(X, WithAtoms | Patches) else rows
         dictionary = on_host(self.dictionary)
         self.components_ = find_atoms(source, rows, dictionary, self.random_state)
@@ -231,6 +234,7 @@ class Encoder(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = self.missing == "ignore"
         return tags
 
 
