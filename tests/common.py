@@ -3,7 +3,7 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pytest
@@ -62,6 +62,38 @@ def count(value):
     return value.shape[0] if sparse.issparse(value) else len(value)
 
 
+def snapshot(value):
+    """Copy all that an object holds, private state too, as a dictionary of paths."""
+    found, seen = {}, set()
+
+    def visit(path, item, lazy):
+        if isinstance(item, np.ndarray) and item.dtype != object:
+            found[path] = lazy, (item.shape, item.dtype, item.tobytes())
+        elif isinstance(item, list | tuple | dict | np.ndarray):
+            for key, part in (
+                item.items() if isinstance(item, dict) else enumerate(item)
+            ):
+                visit((*path, key), part, lazy)
+        elif hasattr(item, "__dict__") and not callable(item):
+            if id(item) not in seen:
+                seen.add(id(item))
+                for key, part in vars(item).items():
+                    kind = getattr(type(item), key, None)
+                    visit((*path, key), part, lazy or isinstance(kind, cached_property))
+        else:
+            found[path] = lazy, item if callable(item) else pickle.dumps(item)
+
+    visit((), value, False)
+    return found
+
+
+def assert_unchanged(value, before):
+    """Require the state of a snapshot. Only cached properties may be new."""
+    after = snapshot(value)
+    assert [path for path in before if after.get(path) != before[path]] == []
+    assert [path for path in after.keys() - before.keys() if not after[path][0]] == []
+
+
 class ImageStepChecks:
     """What every step on images or Patches must do. Subclass with a ``step`` fixture.
 
@@ -85,6 +117,8 @@ class ImageStepChecks:
         X = self.sample()
         copy = pickle.loads(pickle.dumps(step.fit(X)))
         assert_same(copy.transform(X), step.transform(X))
+        state = step.__getstate__()
+        assert [key for key in state if key[0] == "_" and "sklearn" not in key] == []
 
     def test_one_entry_per_image(self, step):
         assert count(step.fit_transform(self.sample())) == count(self.sample())
@@ -107,12 +141,12 @@ class ImageStepChecks:
 
     def test_transform_and_inverse_change_nothing(self, step):
         X = self.sample()
-        before = pickle.dumps(step.fit(X))
+        before = snapshot(step.fit(X))
         result = step.transform(X)
         if hasattr(step, "inverse_transform"):
             step.inverse_transform(result)
             assert_same(result, step.transform(X))
-        assert pickle.dumps(step) == before
+        assert_unchanged(step, before)
 
     def test_concurrent_calls(self, step):
         X = self.sample()

@@ -1,11 +1,13 @@
 """Run the code of the README and the manual, and check that the API page is whole."""
 
+import doctest
 import re
 import textwrap
 from importlib import import_module
 from inspect import ismodule
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sklearn
 from matplotlib import pyplot as plt
@@ -70,3 +72,16 @@ def test_api_page_lists_every_public_name(package):
     listed = API_ENTRY.findall(read(ROOT / "docs" / "api.md"))
     public = {name for name in module.__all__ if not ismodule(getattr(module, name))}
     assert public <= set(listed)
+
+
+@pytest.mark.parametrize("package", ["", ".interest"])
+def test_examples_of_public_classes(package):
+    """pytest passes these over, since their ``__module__`` is the public one."""
+    module, runner = import_module(f"skpatchcode{package}"), doctest.DocTestRunner()
+    for name in module.__all__:
+        if getattr(item := getattr(module, name), "__module__", "") == module.__name__:
+            scope = {"np": np, name: item}
+            for test in doctest.DocTestFinder().find(item, name, False, scope):
+                runner.run(test)
+    assert runner.tries > 0
+    assert runner.failures == 0

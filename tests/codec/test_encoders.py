@@ -25,7 +25,14 @@ from skpatchcode import (
     SoftThresholdEncoder,
 )
 from skpatchcode.metrics import compression_ratio
-from tests.common import ImageStepChecks, assert_same, patch_problem, photographs
+from tests.common import (
+    ImageStepChecks,
+    assert_same,
+    assert_unchanged,
+    patch_problem,
+    photographs,
+    snapshot,
+)
 
 ENCODERS = [OMPEncoder, CGSparseCoder, SoftThresholdEncoder]
 every_encoder = pytest.mark.parametrize("Encoder", ENCODERS)
@@ -264,3 +271,49 @@ def test_other_patch_shapes_and_masked_values_are_refused():
 def test_feature_names_pass_through_a_dictionary():
     model = make_pipeline(RandomPatchDictionary(2), OMPEncoder()).fit(np.eye(3))
     assert list(model.get_feature_names_out()) == ["ompencoder0", "ompencoder1"]
+
+
+def test_the_mutation_check_sees_private_state():
+    rows, atoms = patch_problem()
+    encoder = OMPEncoder(atoms).fit(rows)
+    before = snapshot(encoder)
+    encoder.transform(rows.astype(np.float32))
+    assert_unchanged(encoder, before)
+    encoder._atoms[rows.dtype].inverse_norms.base[0] += 1
+    with pytest.raises(AssertionError):
+        assert_unchanged(encoder, before)
+
+
+@every_encoder
+def test_atoms_are_assigned_and_never_edited(Encoder):
+    rows, atoms = patch_problem()
+    expected = Encoder(atoms[50:100]).fit(rows)
+    fitted = pickle.loads(pickle.dumps(expected))
+    with pytest.raises(ValueError, match="read-only"):
+        fitted.components_[:] = atoms[:50]
+    fitted.components_ = given = atoms[50:100][::-1].copy()
+    given[:] = 0
+    rebuilt = [
+        each.inverse_transform(each.transform(rows)) for each in (fitted, expected)
+    ]
+    assert_allclose(*rebuilt, atol=1e-6)
+
+
+@every_encoder
+def test_codes_of_another_fit_are_refused(Encoder):
+    patches = PatchChopper(4).transform(photographs())
+    fitted = Encoder(RandomPatchDictionary(20), random_state=0).fit(patches)
+    codes = pickle.loads(pickle.dumps(fitted.transform(patches)))[[3, 1]]
+    assert len(clone(fitted).fit(patches).inverse_transform(codes)) == 2
+    with pytest.raises(ValueError, match="other atoms"):
+        fitted.set_params(random_state=1).fit(patches).inverse_transform(codes)
+
+
+def test_codes_of_another_threshold_or_decoder_are_refused():
+    patches, atoms = PatchChopper().transform(photographs()), patch_problem()[1]
+    threshold = SoftThresholdEncoder(atoms, alpha=20).fit(patches)
+    with pytest.raises(ValueError, match="another kind of encoder"):
+        threshold.inverse_transform(CGSparseCoder(atoms).fit_transform(patches))
+    codes = threshold.transform(patches)
+    with pytest.raises(ValueError, match=r"alpha=20.*alpha=5"):
+        threshold.set_params(alpha=5).inverse_transform(codes)

@@ -4,11 +4,14 @@ import os
 import subprocess
 import sys
 import threading
+import tomllib
 import tracemalloc
+from pathlib import Path
 
 import joblib
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
 from skpatchcode import OMPEncoder
 from skpatchcode._core.threads import count_threads, thread_map
@@ -71,3 +74,18 @@ np.testing.assert_allclose(codes, orthogonal_mp(atoms.T, rows.T, n_nonzero_coefs
 """
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+def test_star_import_hides_no_standard_module():
+    scope = {}
+    exec("import io; from skpatchcode import *", scope)
+    assert scope["io"].__name__ == "io"
+    assert "OMPEncoder" in scope
+
+
+def test_the_gpu_extra_installs_where_triton_does_not_exist():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    extra = map(Requirement, project["project"]["optional-dependencies"]["gpu"])
+    (triton,) = (each for each in extra if each.name == "triton")
+    assert triton.marker.evaluate({"sys_platform": "linux"})
+    assert not triton.marker.evaluate({"sys_platform": "darwin"})
