@@ -4,6 +4,7 @@ import json
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -12,16 +13,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import write_array
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from .._core.matrices import to_sparse
 from .._core.patches import Patches
+from .._core.pipelines import find_step
 from .._core.values import check_finite_rows
-from .._solvers.codes import Codes
+from .._steps.encoders.base import Encoder
+from .._steps.vectorizer import PatchVectorizer
 from ._atomic import replacing
 from ._limits import FileError, check_bytes, reading
 from ._npy import npz_variables
 from ._tree import Packer, unpack
 
+Header = dict[str, Any]
 VERSION = 1
 _HEADER = "header.json"
 _MAX_HEADER_BYTES = 64 * 2**20
@@ -55,7 +60,7 @@ def save_codes(
     TypeError
         If a step is not one of this library's.
     ValueError
-        If the pipeline cannot decode the codes.
+        If the pipeline cannot decode the codes, or another fit made them.
 
     Examples
     --------
@@ -169,9 +174,7 @@ def is_codes_file(path: str | PathLike[str]) -> bool:
 
 
 @contextmanager
-def _open(
-    path: str | PathLike[str],
-) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+def _open(path: str | PathLike[str]) -> Iterator[tuple[zipfile.ZipFile, Header]]:
     path = Path(path).expanduser()
     with path.open("rb") as file, reading(path, "a file of codes"):
         if not zipfile.is_zipfile(file):
@@ -180,7 +183,7 @@ def _open(
             yield archive, _read_header(path, archive)
 
 
-def _read_header(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
+def _read_header(path: Path, archive: zipfile.ZipFile) -> Header:
     if _HEADER not in archive.namelist():
         raise ValueError(f"it has no {_HEADER}, so it was not written by save_codes")
     _check_header_size(path, archive.getinfo(_HEADER).file_size)
@@ -192,17 +195,10 @@ def _read_header(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
                 f"{path} is in version {version} of the format, which is newer than "
                 f"the version {VERSION} read here. Upgrade skpatchcode."
             )
-        case {
-            "format": "skpatchcode",
-            "version": 1,
-            "codes": dict(),
-            "pipeline": {"step": _},
-            "metadata": dict(),
-        }:
-            return header
-    raise ValueError(
-        "its header lacks the format, version, codes, pipeline or metadata"
-    )
+        case {"codes": dict(), "pipeline": {"step": _}, "metadata": dict()}:
+            if (header.get("format"), header.get("version")) == ("skpatchcode", 1):
+                return header
+    raise ValueError("its header lacks the version, codes, pipeline or metadata")
 
 
 def _check_header_size(path: object, n_bytes: int) -> None:
@@ -213,9 +209,7 @@ def _check_header_size(path: object, n_bytes: int) -> None:
         )
 
 
-def _build(
-    header: dict[str, Any], read_array: Callable[[str], np.ndarray]
-) -> tuple[Any, Any]:
+def _build(header: Header, read_array: Callable[[str], np.ndarray]) -> tuple[Any, Any]:
     """Return the codes and the pipeline, after trying the one on the other."""
     codes, pipeline = (unpack(header[key], read_array) for key in ("codes", "pipeline"))
     if not hasattr(pipeline, "inverse_transform"):
@@ -223,15 +217,25 @@ def _build(
             "Expected a pipeline whose steps can all decode; this "
             f"{type(pipeline).__name__} has no inverse_transform."
         )
+    if vectorizer := find_step(pipeline, PatchVectorizer):
+        vectorizer.layout_ = _marked(vectorizer.layout_, pipeline)
     if isinstance(codes, Patches):
+        codes = _marked(codes, pipeline)
         sample = codes[codes.image_sizes.argmin()]
     elif sparse.issparse(codes):
-        codes = to_sparse(
-            Codes(codes.data, codes.indices, codes.indptr), codes.shape[1], bare=True
-        )
+        arrays = codes.data, codes.indices, codes.indptr
+        codes = to_sparse(arrays, codes.shape[1], bare=True)
         sample = codes[:1]
     else:
         sample = codes[:1]
         check_finite_rows(codes)
     pipeline.inverse_transform(sample)
     return codes, pipeline
+
+
+def _marked(codes: Patches, pipeline: BaseEstimator) -> Patches:
+    """Give codes that have no mark, as in version 1, that of their encoder."""
+    encoder = find_step(pipeline, Encoder)
+    if codes.mark or not (encoder and codes.is_coded):
+        return codes
+    return replace(codes, mark=encoder._coder().mark)

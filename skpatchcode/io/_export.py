@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 from scipy.io import savemat
-from sklearn.preprocessing import normalize
-from sklearn.utils.validation import check_is_fitted
 
 from .._core.matrices import check_codes
 from .._core.patches import Patches, check_patches
-from .._core.pipelines import flatten_steps
+from .._core.pipelines import find_step, flatten_steps
+from .._solvers.coder import Coder
+from .._solvers.threshold import ThresholdCoder
 from .._steps.encoders.base import Encoder
-from .._steps.encoders.threshold import SoftThresholdEncoder
 from .._steps.laplacian import LaplacianPreprocessor
 from .._steps.per_patch import PerPatch
 from .._steps.vectorizer import PatchVectorizer
@@ -54,7 +53,7 @@ def export_mat(path: str | PathLike[str], codes: Any, pipeline: Any) -> None:
     """
     steps = flatten_steps(pipeline)
     encoders = [step for step in steps if isinstance(step, Encoder)]
-    if len(encoders) != 1 or any(isinstance(step, PerPatch) for step in steps):
+    if len(encoders) != 1 or find_step(pipeline, PerPatch):
         raise ValueError(
             "export_mat needs a pipeline with one encoder and no PerPatch, so that the "
             f"atoms are pixels; got {[type(step).__name__ for step in steps]}."
@@ -65,9 +64,10 @@ def export_mat(path: str | PathLike[str], codes: Any, pipeline: Any) -> None:
     variables = _encoder_variables(encoders[0])
     if isinstance(codes, Patches):
         variables |= _patch_variables(check_patches(codes, encoders[0], coded=True))
-        variables["dictionary"] = _column_major(
-            variables["dictionary"], codes.patch_shape
-        )
+        codes.check_mark(encoders[0]._coder().mark)
+        atoms = variables["dictionary"]
+        by_pixel = atoms.reshape(*codes.patch_shape, -1)
+        variables["dictionary"] = by_pixel.reshape(atoms.shape, order="F")
         codes = codes.data
     matrix = check_codes(codes, variables["dictionary"].shape[1])
     check_bytes(path, 12 * matrix.nnz)  # The most that a variable of this format holds.
@@ -79,17 +79,16 @@ def export_mat(path: str | PathLike[str], codes: Any, pipeline: Any) -> None:
 
 
 def _encoder_variables(encoder: Encoder) -> dict[str, Any]:
-    check_is_fitted(encoder, "components_")
-    atoms = encoder.components_.astype(float)
-    variables: dict[str, Any] = {"encoder": type(encoder).__name__}
-    if isinstance(encoder, SoftThresholdEncoder):  # Its codes refer to unit atoms.
-        atoms = normalize(np.vstack([atoms, -atoms]) if encoder.split_sign else atoms)
-        variables["threshold"] = encoder._coder().alpha
-    return variables | {"dictionary": atoms.T}
-
-
-def _column_major(columns: np.ndarray, patch_shape: tuple[int, ...]) -> np.ndarray:
-    return columns.reshape(*patch_shape, -1).reshape(columns.shape, order="F")
+    coder, name = encoder._coder(np.dtype(float)), type(encoder).__name__
+    if isinstance(coder, ThresholdCoder):  # Its codes refer to unit atoms.
+        atoms = np.vstack([coder.atoms.unit, -coder.atoms.unit])[: coder.n_codes]
+        return {"encoder": name, "dictionary": atoms.T, "threshold": coder.alpha}
+    if type(coder).decode is not Coder.decode:
+        raise ValueError(
+            f"{name} has a decoder of its own, so dictionary * codes would not give "
+            "its patches. Export what inverse_transform returns, with save_images."
+        )
+    return {"encoder": name, "dictionary": coder.atoms.given.T}
 
 
 def _patch_variables(patches: Patches) -> dict[str, Any]:

@@ -4,6 +4,7 @@ JSON's null, booleans, numbers, strings and lists stand for themselves. Any othe
 is an object with one key, which names its kind.
 """
 
+import dataclasses
 import hashlib
 import math
 from collections.abc import Callable
@@ -14,17 +15,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from .._core.matrices import check_codes
-from .._core.parameters import check_flag, check_int, check_pair, check_real
+from .._core.parameters import check_flag, check_int, check_real
 from .._core.patches import Patches
 from .._core.values import check_finite_rows
 from .._tiling.pixels import MAX_PATCH_VALUES
 from ._limits import FileError, check_picture
 from ._steps import build_step, describe_step
-
-_PATCH_FIELDS = (
-    *("data", "indptr", "positions", "image_shapes", "patch_shape", "means"),
-    *("background", "stride", "sigmas", "stacked", "is_coded"),
-)
 
 
 class Packer:
@@ -53,17 +49,16 @@ class Packer:
                 step[part] = self._pack_fields(step[part], name)
             return {"step": step}
         if isinstance(value, Patches):
-            fields = {field: getattr(value, field) for field in _PATCH_FIELDS}
-            fields |= {"mark": value.mark} if value.mark else {}
+            keys = (field.name for field in dataclasses.fields(value))
+            fields = {key: getattr(value, key) for key in keys}
             return {"patches": self._pack_fields(fields, name)}
         if sparse.issparse(value):
             matrix = check_codes(value)
+            index_type = np.min_scalar_type(matrix.shape[1] - 1)
             fields = {
                 "shape": list(matrix.shape),
                 "values": matrix.data,
-                "indices": matrix.indices.astype(
-                    np.min_scalar_type(matrix.shape[1] - 1)
-                ),
+                "indices": matrix.indices.astype(index_type),
                 "indptr": matrix.indptr,
             }
             return {"csr": self._pack_fields(fields, name)}
@@ -99,16 +94,9 @@ def unpack(tree: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             return tuple(unpack(items, read_array))
         case {"array": str(name)}:
             return read_array(name)
-        case {"csr": dict(packed)} if packed.keys() == {
-            "shape",
-            "values",
-            "indices",
-            "indptr",
-        }:
+        case {"csr": dict(packed)}:
             return _build_csr(**fields(packed))
-        case {"patches": dict(packed)} if packed.keys() - {"mark"} == set(
-            _PATCH_FIELDS
-        ):
+        case {"patches": dict(packed)} if {"means", "background"} <= packed.keys():
             return _check_patches(Patches(**fields(packed)))
         case {
             "step": {"class": str(name), "params": dict(params), "fitted": dict(fitted)}
@@ -117,42 +105,31 @@ def unpack(tree: Any, read_array: Callable[[str], np.ndarray]) -> Any:
     raise ValueError(f"its header has an incomplete or unknown entry, {tree!s:.60}")
 
 
-def _build_csr(shape: Any, values: Any, indices: Any, indptr: Any) -> sparse.csr_array:
-    _check_array("values", values, "f", 1)
-    _check_array("indices", indices, "iu", 1)
-    _check_array("indptr", indptr, "i", 1)
-    if (
-        len(indptr) == 0
-        or indptr[-1] != len(values)
-        or (indptr[1:] < indptr[:-1]).any()
-    ):
+def _build_csr(
+    shape: list[int], values: np.ndarray, indices: np.ndarray, indptr: np.ndarray
+) -> sparse.csr_array:
+    _check_array("values", values, "f")
+    _check_array("indices", indices, "iu")
+    _check_array("indptr", indptr, "i")
+    if indptr[-1] != len(values) or (indptr[1:] < indptr[:-1]).any():
         raise ValueError(f"the codes' indptr must rise to their {len(values)} values")
-    check_finite_rows(values[:, None])
     return check_codes(sparse.csr_array((values, indices, indptr), shape=tuple(shape)))
 
 
 def _check_patches(patches: Patches) -> Patches:
     """Check what ``Patches.validate`` takes on trust from a chopper."""
-    _check_array("indptr", patches.indptr, "i", 1)
-    for name in ("positions", "image_shapes"):
-        _check_array(name, getattr(patches, name), "i", 2)
-    if not sparse.issparse(patches.data):
-        _check_array("data", patches.data, "f", 2)
-        check_finite_rows(patches.data)
-    for name in ("means", "background"):
-        if (values := getattr(patches, name)) is not None:
-            _check_array(name, values, "f", 2)
-            check_finite_rows(values)
-    if not isinstance(patches.patch_shape, tuple) or not isinstance(
-        patches.sigmas, tuple
-    ):
-        raise ValueError("patch_shape and sigmas must be tuples")
-    for side in patches.patch_shape:
-        check_int("Each entry of patch_shape", side)
+    for name in ("indptr", "positions", "image_shapes"):
+        _check_array(name, getattr(patches, name), "i")
+    for name in ("data", "means", "background"):
+        if (values := getattr(patches, name)) is not None and not sparse.issparse(
+            values
+        ):
+            _check_array(name, values, "f")
+    for side in patches.patch_shape + (patches.stride or ()):
+        check_int("Each side of patch_shape and stride", side)
     for sigma in patches.sigmas:
         check_real("Each of sigmas", sigma, "(0, 1000]")
     check_flag("stacked", patches.stacked)
-    check_flag("is_coded", patches.is_coded)
     _check_sizes(patches)
     patches.validate()
     _check_coverage(patches)
@@ -161,10 +138,9 @@ def _check_patches(patches: Patches) -> Patches:
 
 def _check_sizes(patches: Patches) -> None:
     areas = np.abs(patches.image_shapes.prod(axis=1, dtype=float))
-    if len(areas):
-        check_picture(
-            "An image of the codes", patches.image_shapes[areas.argmax()].tolist()
-        )
+    check_picture(
+        "An image of the codes", patches.image_shapes[areas.argmax()].tolist()
+    )
     in_patches = patches.data.shape[0] * math.prod(patches.patch_shape)
     n_values = max(int(areas.sum()) * patches.n_channels, in_patches)
     if n_values > MAX_PATCH_VALUES:
@@ -176,21 +152,20 @@ def _check_sizes(patches: Patches) -> None:
 
 def _check_coverage(patches: Patches) -> None:
     """Require that every pixel is under a whole grid or has a background."""
-    size = patches.patch_shape[:2]
-    stride = None if patches.stride is None else check_pair("stride", patches.stride)
-    if patches.background is None and (
-        stride is None or np.greater(stride, size).any()
-    ):
+    size, stride = patches.patch_shape[: patches.image_shapes.shape[1]], patches.stride
+    if patches.background is None and (not stride or np.greater(stride, size).any()):
         raise ValueError("the patches may leave gaps, but there is no background")
-    if stride is not None:
+    if stride:
         per_side = -((size - patches.image_shapes) // stride) + 1
         if (per_side.prod(axis=1) != np.diff(patches.indptr)).any():
             raise ValueError("the number of patches does not match the images' grids")
 
 
-def _check_array(name: str, array: Any, kinds: str, ndim: int) -> None:
-    is_array = isinstance(array, np.ndarray) and array.ndim == ndim
-    is_narrow = is_array and array.itemsize < 4 and "u" not in kinds
-    if not is_array or is_narrow or array.dtype.kind not in kinds:
+def _check_array(name: str, array: np.ndarray, kinds: str) -> None:
+    """Require numbers of these kinds, wide unless they may be unsigned, and finite."""
+    least = 1 if "u" in kinds else 4
+    is_array = isinstance(array, np.ndarray) and array.ndim > 0
+    if not is_array or array.dtype.kind not in kinds or array.itemsize < least:
         expected = "floats" if kinds == "f" else "integers"
-        raise ValueError(f"{name} must be a {ndim}-D array of 32- or 64-bit {expected}")
+        raise ValueError(f"{name} must be an array of 32- or 64-bit {expected}")
+    check_finite_rows(array)

@@ -79,8 +79,8 @@ def evaluate_codec(codec: Pipeline, X: Any) -> CodecReport:
     seconds = (time.perf_counter() - start) / len(images)
     rebuilt = codec.inverse_transform(codes)
     pair = _as_images(images), _as_images(rebuilt)
-    quality, sizes = (snr(*pair), snrl(*pair)), _ratios(codes, rebuilt)
-    return CodecReport(codes, rebuilt, *quality, *sizes, seconds)
+    sizes = _ratios(codes, rebuilt)
+    return CodecReport(codes, rebuilt, snr(*pair), snrl(*pair), *sizes, seconds)
 
 
 def snr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
@@ -179,10 +179,7 @@ def _trim(estimator: Any, X: Any) -> tuple[Any, Any]:
             f"{estimator!r} lacks."
         )
     steps, X = flatten_steps(estimator), X.compute() if is_dask(X) else X
-    reshapes = [
-        i for i, step in enumerate(steps[:-1]) if isinstance(step, RowsToImages)
-    ]
-    for _ in range(max(reshapes, default=-1) + 1):
+    while any(isinstance(step, RowsToImages) for step in steps[:-1]):
         X = steps.pop(0).transform(X)
     if len(steps) > 1 and isinstance(steps[-1], PatchVectorizer):
         steps.pop()
@@ -204,9 +201,8 @@ def _as_images(X: Any) -> Any:
 
 def _ratios(codes: Any, rebuilt: Any) -> tuple[float, float]:
     length = None if isinstance(codes, Patches) else rebuilt[0].size
-    return compression_ratio(codes, n_features=length), storage_ratio(
-        codes, n_features=length
-    )
+    compression = compression_ratio(codes, n_features=length)
+    return compression, storage_ratio(codes, n_features=length)
 
 
 def _finite_snr(images: Any, rebuilt: Any, *, laplacian: bool) -> float:

@@ -51,11 +51,8 @@ def storage_ratio(codes: Any, *, n_features: int | None = None) -> float:
     """
     stored = _matrix(codes).nnz
     if isinstance(codes, Patches):
-        extras = (
-            codes.means,
-            codes.background,
-            None if codes.stride else codes.positions,
-        )
+        positions = None if codes.stride else codes.positions
+        extras = codes.means, codes.background, positions
         stored += sum(extra.size for extra in extras if extra is not None)
     return stored / _count_values(codes, n_features)
 
@@ -89,10 +86,7 @@ def code_rank(codes: Any) -> int:
 
 
 def _matrix(codes: Any) -> Any:
-    if isinstance(codes, Patches):
-        codes.validate()
-        return check_codes(codes.data)
-    return check_codes(codes)
+    return check_codes(codes.data if isinstance(codes, Patches) else codes)
 
 
 def _count_values(codes: Any, n_features: int | None) -> int:

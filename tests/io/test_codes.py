@@ -15,8 +15,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import skpatchcode as spc
+from skpatchcode.base import Encoder
 from skpatchcode.interest import PCABackground
-from skpatchcode.io import load_codes, load_metadata, save_codes
+from skpatchcode.io import export_mat, load_codes, load_metadata, save_codes
 
 GREY = [camera()[100:137, 200:250], camera()[300:324, 250:280]]
 COLOUR = astronaut()[100:140, 180:260].reshape(2, 20, 80, 3) / 255
@@ -175,6 +176,33 @@ def test_version_1_files_still_decode(name):
         )
 
 
+@pytest.mark.parametrize("write", [save_codes, export_mat])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda pipeline: pipeline.fit(GREY[:1]),
+        lambda pipeline: pipeline.set_params(softthresholdencoder__alpha=3),
+        lambda pipeline: codec("cg").fit(GREY),
+    ],
+    ids=["fitted again", "another threshold", "another encoder"],
+)
+def test_codes_of_another_fit_are_not_written(tmp_path, write, change):
+    pipeline = codec("threshold")
+    codes = pipeline.fit_transform(GREY)
+    with pytest.raises(ValueError, match="other atoms, another threshold"):
+        write(tmp_path / "a", codes, change(pipeline))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["omp", "cg", "threshold"])
+def test_version_1_codes_get_their_mark(name):
+    codes, pipeline = load_codes(DATA / f"version1_{name}.spc")
+    encoder = next(step for step in pipeline if isinstance(step, Encoder))
+    encoder.components_ = encoder.components_[::-1]
+    with pytest.raises(ValueError, match="other atoms"):
+        pipeline.inverse_transform(codes[:1])
+
+
 def test_the_format_can_be_read_without_the_library():
     with np.load(DATA / "version1_omp.spc") as file:
         header = json.loads(file["header.json"])
@@ -274,7 +302,7 @@ def test_a_run_killed_while_writing_leaves_the_old_file_whole(saved):
     # The kernel kills the process as soon as a file grows past 1,000 bytes.
     script = """
 import resource, signal, sys
-from skpatchcode.io import load_codes, save_codes
+from skpatchcode.io import export_mat, load_codes, save_codes
 loaded = load_codes(sys.argv[1])
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

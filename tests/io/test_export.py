@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.io import loadmat, savemat
 from skimage.data import astronaut, camera
 from sklearn.pipeline import make_pipeline
@@ -12,7 +13,9 @@ from skpatchcode import (
     PerPatch,
     make_codec,
 )
+from skpatchcode.base import Coder, Encoder, Encoding
 from skpatchcode.io import export_mat
+from skpatchcode.metrics import CODEC_SCORERS
 
 GREY = [camera()[100:124, 200:250], camera()[300:332, 250:280]]
 COLOUR = [astronaut()[100:124, 180:230], astronaut()[300:332, 250:280]]
@@ -72,4 +75,34 @@ def test_vectorized_codes_and_bare_matrices(tmp_path):
 def test_atoms_that_are_not_pixels_are_refused(tmp_path):
     codec = make_pipeline(PatchChopper(), PerPatch(StandardScaler()), OMPEncoder())
     with pytest.raises(ValueError, match="no PerPatch"):
+        export_mat(tmp_path / "a.mat", codec.fit_transform(GREY), codec)
+
+
+class Projection(Coder):
+    def encode(self, rows):
+        return Encoding(sparse.csr_array(rows @ self.atoms.given.T))
+
+
+class Doubled(Projection):
+    def decode(self, codes):
+        return 2 * super().decode(codes)
+
+
+class OutsideEncoder(Encoder):
+    def __init__(self, dictionary=None, coder=Projection):
+        self.dictionary, self.coder = dictionary, coder
+
+    def make_coder(self, atoms):
+        return self.coder(atoms)
+
+
+def test_an_encoder_from_outside_is_scored_and_exported(tmp_path):
+    codec = make_pipeline(make_pipeline(PatchChopper(4)), OutsideEncoder(np.eye(16)))
+    export_mat(tmp_path / "a.mat", codec.fit_transform(GREY), codec)
+    assert CODEC_SCORERS(codec, GREY)["snr"] > 100
+    mat = loadmat(tmp_path / "a.mat", spmatrix=False)
+    first = (mat["dictionary"] @ mat["codes"])[:, 0] + mat["means"][0]
+    np.testing.assert_allclose(first, GREY[0][:4, :4].ravel("F"), atol=1e-3)
+    codec[-1].set_params(coder=Doubled)
+    with pytest.raises(ValueError, match="decoder of its own"):
         export_mat(tmp_path / "a.mat", codec.fit_transform(GREY), codec)
