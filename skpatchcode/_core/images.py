@@ -1,5 +1,6 @@
 """What counts as a set of images, and the base of the steps that take one."""
 
+from operator import lt
 from os import PathLike
 from typing import Any, Self, TypeAlias
 
@@ -11,9 +12,11 @@ from sklearn.utils import Tags
 from .errors import ParameterError
 from .values import find_unsound, float_dtype, refuse_masked
 
-#: An (n, H, W) or (n, H, W, C) array, or a list of (H, W) or (H, W, C) arrays.
+#: An (n, H, W[, C]) array, or a list of (H, W[, C]) arrays. Signals and volumes have
+#: one axis and three in place of H and W.
 Images: TypeAlias = np.ndarray | list[np.ndarray]
 
+_AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 _CURES = "Write [image] for one image, or put RowsToImages first for flat rows."
 
 
@@ -48,7 +51,7 @@ def common_dtype(images: Images) -> np.dtype:
     return np.result_type(*{float_dtype(image.dtype) for image in images})
 
 
-def check_layout(X: Any) -> Images:
+def check_layout(X: Any, n_axes: int = 2) -> Images:
     """Check the shapes of a set of images, without reading or copying its pixels."""
     if sparse.issparse(X):
         raise TypeError(f"Expected images; got a sparse matrix. {_CURES}")
@@ -62,7 +65,7 @@ def check_layout(X: Any) -> Images:
         if X.ndim == 0:
             raise TypeError(f"Expected an array or a list of images; got {kind}.")
         if X.dtype != object or X.ndim != 1:
-            return _check_stack(X)
+            return _check_stack(X, n_axes)
     for i, image in enumerate(X):
         refuse_masked(image, f"Image {i}")
         if isinstance(image, str | PathLike):
@@ -74,12 +77,12 @@ def check_layout(X: Any) -> Images:
     if not images:
         raise ValueError("The set of images is empty.")
     for i, image in enumerate(images):
-        if image.ndim not in (2, 3) or image.size == 0:
+        if image.ndim - n_axes not in (0, 1) or image.size == 0:
             raise ValueError(
-                f"Image {i} has shape {image.shape}; expected (height, width) or "
-                f"(height, width, channels), with no empty axis. {_CURES}"
+                f"Image {i} has shape {image.shape}; expected ({_AXES[n_axes]}) or "
+                f"({_AXES[n_axes]}, channels), with no empty axis. {_CURES}"
             )
-        if image.shape[2:] != images[0].shape[2:]:
+        if image.shape[n_axes:] != images[0].shape[n_axes:]:
             raise ValueError(
                 f"Mixed channel counts: image {i} has shape {image.shape} and image 0 "
                 f"has {images[0].shape}. Convert all to grey or all to colour."
@@ -87,25 +90,25 @@ def check_layout(X: Any) -> Images:
     return images
 
 
-def _check_stack(X: np.ndarray) -> np.ndarray:
-    if X.ndim == 2 or is_ambiguous(X.shape):
+def _check_stack(X: np.ndarray, n_axes: int) -> np.ndarray:
+    if X.ndim == n_axes or is_ambiguous(X.shape, n_axes):
         raise ValueError(
             f"An array of shape {X.shape} is ambiguous: it may be one image or a set. "
             f"{_CURES}"
         )
-    if X.ndim not in (3, 4):
+    if X.ndim - n_axes not in (1, 2):
         raise ValueError(
-            "Expected an (n, height, width) or (n, height, width, channels) array, or "
-            f"a list of images; got shape {X.shape}."
+            f"Expected an (n, {_AXES[n_axes]}) or (n, {_AXES[n_axes]}, channels) "
+            f"array, or a list of images; got shape {X.shape}."
         )
     if X.size == 0:
         raise ValueError(f"The set of images is empty: its shape is {X.shape}.")
     return X
 
 
-def is_ambiguous(shape: tuple[int, ...]) -> bool:
+def is_ambiguous(shape: tuple[int, ...], n_axes: int = 2) -> bool:
     """Tell whether a stack of this shape could be mistaken for one colour image."""
-    return len(shape) == 3 and shape[-1] in (3, 4)
+    return len(shape) == n_axes + 1 and shape[-1] in (3, 4)
 
 
 def check_pixels(
@@ -126,9 +129,9 @@ def check_pixels(
     return stack
 
 
-def check_images(X: Any, *, allow_nan: bool = False) -> Images:
+def check_images(X: Any, n_axes: int = 2, *, allow_nan: bool = False) -> Images:
     """Return a set of images as finite floats, in the form (array or list) it has."""
-    return check_pixels(check_layout(X), allow_nan=allow_nan)
+    return check_pixels(check_layout(X, n_axes), allow_nan=allow_nan)
 
 
 def check_image(name: str, image: Any, *, allow_nan: bool = False) -> np.ndarray:
@@ -147,19 +150,18 @@ def check_image(name: str, image: Any, *, allow_nan: bool = False) -> np.ndarray
 
 def same_patch_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
     """Tell whether two patch shapes agree. One channel may have an axis or not."""
-    return (*a, 1)[:3] == (*b, 1)[:3]
+    return a in (b, (*b, 1)) or b == (*a, 1)
 
 
-def check_fits_patch(images: Images, patch_size: tuple[int, int]) -> None:
+def check_fits_patch(images: Images, size: tuple[int, ...]) -> None:
     """Require that every image holds at least one patch."""
     for i, image in enumerate(images[:1] if isinstance(images, np.ndarray) else images):
-        if image.shape[0] < patch_size[0] or image.shape[1] < patch_size[1]:
+        if any(map(lt, image.shape, size)):
             raise ParameterError(
-                "Image {index} is {}×{}, smaller than the {}×{} patch. Lower "
-                "{patch_size}. (Channels go on the last axis, and a single image goes "
-                "in a list.)",
-                *image.shape[:2],
-                *patch_size,
+                "Image {index} is {}, smaller than the {} patch. Lower {patch_size}. "
+                "(Channels go on the last axis, and a single image goes in a list.)",
+                "×".join(map(str, image.shape[: len(size)])),
+                "×".join(map(str, size)),
                 index=i,
             )
 

@@ -48,14 +48,35 @@ def check_flag(name: str, value: Any) -> None:
 
 def check_pair(name: str, value: Any) -> tuple[int, int]:
     """Return (rows, columns) from one positive integer or from two."""
-    pair = (
-        tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value,) * 2
-    )
+    pair = _check_sides(name, value, 2)
     if len(pair) != 2:
         _refuse(name, value, "an integer or a (rows, columns) pair")
-    for item in pair:
-        check_int(name, item)
-    return int(pair[0]), int(pair[1])
+    return pair[0], pair[1]
+
+
+def check_patch_size(
+    patch_size: Any, stride: Any = None
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return both with an entry per axis: two axes for an integer ``patch_size``.
+
+    No stride means the patch's size.
+    """
+    size = _check_sides("patch_size", patch_size, 2)
+    if not 1 <= len(size) <= 3:
+        _refuse("patch_size", patch_size, "an integer, or a tuple of 1, 2 or 3")
+    steps = size if stride is None else _check_sides("stride", stride, len(size))
+    if len(steps) != len(size):
+        _refuse("stride", stride, f"an integer, or a tuple of {len(size)}")
+    return size, steps
+
+
+def _check_sides(name: str, value: Any, n_axes: int) -> tuple[int, ...]:
+    sides = (
+        value if isinstance(value, tuple | list) or np.ndim(value) else [value] * n_axes
+    )
+    for side in sides:
+        check_int(name, side)
+    return tuple(map(int, sides))
 
 
 def check_n_jobs(n_jobs: Any) -> None:

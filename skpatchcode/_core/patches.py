@@ -59,16 +59,21 @@ class Patches:
     patch_shape: tuple[int, ...]
     means: np.ndarray | None = None
     background: np.ndarray | None = None
-    stride: tuple[int, int] | None = None
+    stride: tuple[int, ...] | None = None
     sigmas: tuple[float, ...] = (1.0, 2.0, 4.0)
     stacked: bool = False
     is_coded: bool = False
     mark: str | None = None
 
     @property
+    def patch_size(self) -> tuple[int, ...]:
+        """The patches' sides: ``patch_shape`` without the channels."""
+        return tuple(map(int, self.patch_shape[: np.shape(self.image_shapes)[-1]]))
+
+    @property
     def n_channels(self) -> int:
         """The number of values per pixel."""
-        return math.prod(self.patch_shape[2:])
+        return math.prod(self.patch_shape[len(self.patch_size) :])
 
     @property
     def image_sizes(self) -> np.ndarray:
@@ -78,7 +83,7 @@ class Patches:
     @property
     def background_indptr(self) -> np.ndarray:
         """Which rows of ``background`` each image owns."""
-        cells = -(-np.asarray(self.image_shapes) // self.patch_shape[:2])
+        cells = -(-np.asarray(self.image_shapes) // self.patch_size)
         return offsets(cells.prod(axis=1))
 
     def __len__(self) -> int:
@@ -146,7 +151,7 @@ class Patches:
         falls = (self.indptr[1:] < self.indptr[:-1]).any()
         if self.indptr[0] != 0 or self.indptr[-1] != n_patches or falls:
             _refuse(f"indptr must rise from 0 to the {n_patches} rows of data")
-        small = (self.image_shapes < self.patch_shape[:2]).any(axis=1)
+        small = (self.image_shapes < self.patch_size).any(axis=1)
         if small.any():
             _refuse(f"image {small.argmax()} is smaller than the patch")
         if self.means is not None:
@@ -157,7 +162,7 @@ class Patches:
         owners = np.flatnonzero(np.diff(self.indptr))
         if len(owners):
             starts = self.indptr[owners].astype(np.intp)
-            room = self.image_shapes[owners] - self.patch_shape[:2]
+            room = self.image_shapes[owners] - self.patch_size
             for corners, most in zip(self.positions.T, room.T, strict=True):
                 outside = np.maximum.reduceat(corners, starts) > most
                 outside |= np.minimum.reduceat(corners, starts) < 0

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._core.images import Images, check_fits_patch
-from .._tiling.positions import Pair, grid_starts
+from .._tiling.grid import Size, grid_starts
 from .._tiling.sampling import runs_of_one_size
 
 
@@ -38,7 +38,7 @@ class Layout(NamedTuple):
     columns: Axis
 
     @property
-    def grid(self) -> Pair:
+    def grid(self) -> Size:
         """The rows and columns of cells."""
         return int(self.rows.cells[-1]) + 1, int(self.columns.cells[-1]) + 1
 
@@ -51,9 +51,9 @@ class Layout(NamedTuple):
 class Geometry(NamedTuple):
     """The parameters that place patches and cells on an image of any size."""
 
-    size: Pair
-    stride: Pair
-    grid: Pair
+    size: Size
+    stride: Size
+    grid: Size
 
     def layout(self, shape: tuple[int, ...]) -> Layout:
         """Place patches as ``PatchChopper`` does; the first cells get any odd ones."""

@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn import config_context
 
 from .._core.matrices import check_codes
-from .._tiling.positions import Pair
-from .._tiling.sampling import windows
+from .._tiling.grid import Size
+from .._tiling.windows import view
 from .geometry import Layout
 from .whitening import Whitener
 
@@ -22,7 +22,7 @@ _CODE_VALUES = 2**22
 class StepwisePooler:
     """Pools the codes of any fitted transformer that gives ``n_columns`` per patch."""
 
-    size: Pair
+    size: Size
     whitener: Whitener
     encoder: Any
     n_columns: int
@@ -45,7 +45,7 @@ class StepwisePooler:
     ) -> np.ndarray:
         """Pool a batch of images with this encoder."""
         corners = np.ix_(np.arange(len(images)), *(axis.starts for axis in layout))
-        cut = windows(images, self.size)[corners]
+        cut = view(images, self.size)[corners]
         patches = np.ascontiguousarray(cut).reshape(-1, cut[0, 0, 0].size)
         self.whitener.apply(patches)
         codes = encode(self.encoder, patches)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._tiling.positions import Pair
+from .._tiling.grid import Size
 
 Area: TypeAlias = tuple[slice, slice]
 
@@ -19,7 +19,7 @@ def coverage(starts: np.ndarray, size: int) -> np.ndarray:
     return np.convolve(np.bincount(starts), np.ones(size)).astype(np.float32)
 
 
-def strips(starts: list[np.ndarray], size: Pair, n_channels: int) -> list[Area]:
+def strips(starts: list[np.ndarray], size: Size, n_channels: int) -> list[Area]:
     """Share the patches among overlapping areas, so that each is in exactly one."""
     n_patches = max(1, _STRIP_VALUES // (size[0] * size[1] * n_channels))
     n_columns = min(len(starts[1]), max(1, n_patches // (2 * size[0])))
@@ -32,7 +32,7 @@ def strips(starts: list[np.ndarray], size: Pair, n_channels: int) -> list[Area]:
     return list(product(spans[0], spans[1]))
 
 
-def tiles(shape: tuple[int, ...], size: Pair) -> list[Area]:
+def tiles(shape: tuple[int, ...], size: Size) -> list[Area]:
     """Share the pixels among areas of at most this size."""
     rows, columns = (
         [slice(at, min(at + side, length)) for at in range(0, length, side)]
@@ -41,7 +41,7 @@ def tiles(shape: tuple[int, ...], size: Pair) -> list[Area]:
     return list(product(rows, columns))
 
 
-def widen(tile: Area, margin: int, shape: tuple[int, ...]) -> tuple[Area, list[Pair]]:
+def widen(tile: Area, margin: int, shape: tuple[int, ...]) -> tuple[Area, list[Size]]:
     """Return the tile with as much margin as the image has, and what is missing."""
     spans, missing = [], []
     for span, length in zip(tile, shape[:2], strict=True):

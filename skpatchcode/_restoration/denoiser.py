@@ -27,7 +27,7 @@ from .._core.threads import thread_each
 from .._solvers.atoms import Atoms
 from .._solvers.gpu import check_device
 from .._solvers.omp import OMPCoder, omp_coder
-from .._tiling.positions import Pair
+from .._tiling.grid import Size
 from .._tiling.sampling import check_like_sample
 from .learning import learn_atoms
 from .noise import estimate_sigma, value_range, varying_channels
@@ -114,8 +114,8 @@ class SparseDenoiser(ContainerTransformer):
         dictionary: Any = None,
         *,
         sigma: float | None = None,
-        patch_size: int | Pair = 8,
-        stride: int | Pair = 1,
+        patch_size: int | Size = 8,
+        stride: int | Size = 1,
         gain: float | None = None,
         refine: bool = True,
         max_patches: int | None = None,
@@ -245,7 +245,7 @@ class SparseDenoiser(ContainerTransformer):
             max_residual=root + margin if self.gain is None else root * self.gain,
         ).on(self.device)
 
-    def _check_parameters(self) -> tuple[Pair, Pair]:
+    def _check_parameters(self) -> tuple[Size, Size]:
         """Return the patches' size and stride."""
         if np.isscalar(self.dictionary):
             raise TypeError(

@@ -9,10 +9,9 @@ import numpy as np
 from .._core.threads import thread_each, thread_map
 from .._core.values import float_dtype
 from .._kernels.energy import row_energies
-from .._kernels.jit import read_only
 from .._solvers.omp import OMPCoder, subtract_codes
 from .._tiling import windows
-from .._tiling.positions import Pair, grid_corners, grid_starts
+from .._tiling.grid import Size, grid_corners, grid_starts
 from .areas import Area, coverage, strips, tiles, widen
 from .similar import REACH, sum_similar
 
@@ -62,7 +61,7 @@ class Noisy:
 
 
 def sparse_pass(
-    noisy: Noisy, coder: OMPCoder, size: Pair, stride: Pair, n_jobs: int | None
+    noisy: Noisy, coder: OMPCoder, size: Size, stride: Size, n_jobs: int | None
 ) -> np.ndarray:
     """Code every patch, average the overlaps, and blend in the noisy image."""
     shape = noisy.shape
@@ -103,15 +102,12 @@ def non_local_pass(
 
 
 def _sum_residuals(
-    strip: np.ndarray, coder: OMPCoder, size: Pair, stride: Pair
+    strip: np.ndarray, coder: OMPCoder, size: Size, stride: Size
 ) -> np.ndarray:
     """Return, per pixel, the sum of what coding takes away from the patches over it."""
-    corners = read_only(grid_corners(strip.shape, size, stride))
-    patches = np.empty((len(corners), size[0], size[1] * strip.shape[2]), np.float32)
-    means = np.empty((len(corners), strip.shape[2]), np.float32)
-    windows.cut(read_only(strip), corners, patches, means)
-
-    rows, limit = patches.reshape(len(patches), -1), coder.max_residual
+    corners = grid_corners(strip.shape, size, stride)
+    rows, _ = windows.cut(strip, corners, size, remove_mean=True)
+    limit = coder.max_residual
     busy = np.flatnonzero(row_energies(rows) > limit**2)
     if len(busy):
         residuals = rows[busy]
@@ -119,10 +115,6 @@ def _sum_residuals(
         subtract_codes(coder, residuals, max_norm=limit, n_jobs=1)
         rows[busy] = residuals
 
-    mean, covered = np.empty(strip.shape, np.float32), np.empty(strip.shape[:2], bool)
-    everyone = np.arange(len(corners))
-    windows.average(
-        read_only(patches), read_only(means[:0]), corners, everyone, 0, mean, covered
-    )
-    starts = map(grid_starts, strip.shape[:2], size, stride)
-    return mean * np.outer(*map(coverage, starts, size))[..., None]
+    sums = np.zeros(strip.shape)
+    windows.add(sums, rows, corners, size)
+    return sums

@@ -19,8 +19,9 @@ from .._core.patches import Patches, check_patches, offsets
 from .._core.threads import thread_map, threads_if_large
 from .._kernels.jit import read_only
 from .._tiling.background import cell_means
+from .._tiling.contrast import centred_corners, contrast_peaks
+from .._tiling.grid import Size, grid_corners
 from .._tiling.pixels import MAX_PATCH_VALUES, cut, stitch
-from .._tiling.positions import Pair, centred_corners, contrast_peaks, grid_corners
 
 
 class PatchChopper(StatelessTransformer):
@@ -67,10 +68,10 @@ class PatchChopper(StatelessTransformer):
 
     def __init__(
         self,
-        patch_size: int | Pair = 8,
+        patch_size: int | Size = 8,
         *,
         method: str | BaseEstimator = "grid",
-        stride: int | Pair | None = None,
+        stride: int | Size | None = None,
         remove_mean: bool = True,
         sigmas: tuple[float, ...] = (1.0, 2.0, 4.0),
         decay: float | None = None,
@@ -160,7 +161,7 @@ class PatchChopper(StatelessTransformer):
             )
         return stitch(patches, self.n_jobs)
 
-    def _centres(self, images: Images, size: Pair) -> list[np.ndarray]:
+    def _centres(self, images: Images, size: Size) -> list[np.ndarray]:
         if not isinstance(self.method, str):
             return clone(self.method).fit(images, None).transform(images)
         sigmas = tuple(map(float, self.sigmas))
@@ -172,7 +173,7 @@ class PatchChopper(StatelessTransformer):
         n_jobs = threads_if_large(self.n_jobs, max(image.size for image in images))
         return list(thread_map(find, list(images), n_jobs))
 
-    def _check_parameters(self) -> tuple[Pair, Pair | None]:
+    def _check_parameters(self) -> tuple[Size, Size | None]:
         """Return the patch size, and the stride if there is a grid."""
         size = check_pair("patch_size", self.patch_size)
         if not hasattr(self.method, "transform") and self.method not in (

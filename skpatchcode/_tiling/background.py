@@ -6,13 +6,13 @@ Images are (height, width, channels). The last cells of each axis may be smaller
 import numpy as np
 
 from .._kernels.jit import inline, kernel, read_only
+from .grid import Size
 
-Pair = tuple[int, int]
 _SMOOTH_ROUNDS = 2
 
 
 @kernel
-def cell_means(image: np.ndarray, size: Pair) -> np.ndarray:
+def cell_means(image: np.ndarray, size: Size) -> np.ndarray:
     """Return each cell's mean as (rows, columns, channels), exactly if it is flat."""
     height, width, n_channels = image.shape
     means = np.empty((-(-height // size[0]), -(-width // size[1]), n_channels))
@@ -30,7 +30,7 @@ def cell_means(image: np.ndarray, size: Pair) -> np.ndarray:
 
 
 def fill_gaps(
-    image: np.ndarray, covered: np.ndarray, means: np.ndarray, size: Pair
+    image: np.ndarray, covered: np.ndarray, means: np.ndarray, size: Size
 ) -> None:
     """Fill the gaps, which are zero, smoothly; then correct the image to these means.
 
@@ -62,7 +62,7 @@ def _span(cell: int, side: int, length: int) -> range:
 
 
 @kernel
-def _count_gaps(covered: np.ndarray, size: Pair) -> tuple[np.ndarray, np.ndarray]:
+def _count_gaps(covered: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """Return each cell's uncovered pixels, and all its pixels."""
     height, width = covered.shape
     shape = -(-height // size[0]), -(-width // size[1]), 1
@@ -84,7 +84,7 @@ def _add_cells(
     covered: np.ndarray,
     share: float,
     cells: np.ndarray,
-    size: Pair,
+    size: Size,
     smooth: bool,
 ) -> None:
     """Add the cells' values to the gaps, and that share of them to covered pixels."""

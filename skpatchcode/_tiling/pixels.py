@@ -8,7 +8,7 @@ from .._core.images import Images
 from .._core.patches import Patches
 from .._core.threads import split, thread_each, threads_if_large
 from .._core.values import check_finite_rows, float_dtype
-from .._kernels.jit import read_only
+from .._kernels.jit import kernel, read_only
 from . import windows
 from .background import fill_gaps
 
@@ -16,102 +16,110 @@ from .background import fill_gaps
 MAX_PATCH_VALUES = 2**32
 # Moving a value costs about as much as this many multiply-adds in a matrix product.
 _WORK_PER_VALUE = 100
-_BAND_VALUES = 2**17
+# The sums of a band of this many values stay in cache.
+_BAND_VALUES = 2**16
 
 
 def cut(images: Images, patches: Patches, n_jobs: int | None = None) -> None:
     """Fill ``patches.data`` and ``patches.means`` from the images."""
-    rows = patches.data.reshape(
-        -1, patches.patch_shape[0], math.prod(patches.patch_shape[1:])
-    )
-    means = rows[:0, 0] if patches.means is None else patches.means
 
     def cut_block(task: tuple[np.ndarray, np.ndarray, slice, slice]) -> None:
         canvas, corners, owned, block = task
-        windows.cut(canvas, corners[block], rows[owned][block], means[owned][block])
+        rows = patches.data[owned][block]
+        means = None if patches.means is None else patches.means[owned][block]
+        windows.cut_into(rows, means, canvas, corners[block], patches.patch_size)
 
     tasks = []
     for canvas, corners, owned in _canvases(images, patches):
         blocks = split(len(corners), _WORK_PER_VALUE * patches.data.shape[1])
-        canvas = read_only(canvas)
+        canvas = np.ascontiguousarray(canvas)
         tasks += [(canvas, corners, owned, block) for block in blocks]
     thread_each(cut_block, tasks, _threads_for(patches, n_jobs))
 
 
 def stitch(patches: Patches, n_jobs: int | None = None) -> Images:
     """Average sound pixel patches into images, and fill the gaps."""
-    height, channels = patches.patch_shape[0], patches.patch_shape[2:]
-    dtype = float_dtype(patches.data.dtype)
+    size, shapes = patches.patch_size, patches.image_shapes
+    channels, dtype = patches.patch_shape[len(size) :], float_dtype(patches.data.dtype)
     rows = read_only(patches.data, dtype)
     check_finite_rows(rows, indptr=patches.indptr)
-    rows = rows.reshape(-1, height, math.prod(patches.patch_shape[1:]))
-    means = read_only(rows[:0, 0] if patches.means is None else patches.means, dtype)
-
-    shapes = patches.image_shapes
     images: Images
-    masks: Images
     if patches.stacked and (shapes == shapes[0]).all():
         images = np.empty((len(shapes), *shapes[0], *channels), dtype)
-        masks = np.empty(images.shape[:3], bool)
     else:
         images = [np.empty((*shape, *channels), dtype) for shape in shapes]
-        masks = [np.empty(shape, bool) for shape in shapes]
+
+    def average(task: tuple[np.ndarray, np.ndarray, np.ndarray | slice]) -> None:
+        band, corners, chosen = task
+        means = None if patches.means is None else patches.means[chosen]
+        sums = np.zeros(band.shape)
+        windows.add(sums, rows[chosen], corners, size, means)
+        counts = windows.count(band.shape, corners, size)
+        _divide(sums.reshape(-1), counts.reshape(-1), band.reshape(-1))
 
     tasks = []
-    for i, (canvas, corners, owned) in enumerate(_canvases(images, patches)):
-        mask = (masks[i] if isinstance(masks, list) else masks).reshape(
-            canvas.shape[:2]
+    for canvas, corners, owned in _canvases(images, patches):
+        tops = corners[:, 0].astype(np.intp)
+        order = (
+            np.argsort(tops, kind="stable") if (tops[1:] < tops[:-1]).any() else None
         )
-        order = np.argsort(corners[:, 0], kind="stable")
-        tops = corners[order, 0].astype(np.intp)
-        step = max(4 * height, _BAND_VALUES // canvas[0].size // height * height)
-        for top in range(0, len(canvas), step):
-            first, last = np.searchsorted(tops, [top - height + 1, top + step])
-            band = canvas[top : top + step], mask[top : top + step]
-            tasks.append(
-                (rows[owned], means[owned], corners, order[first:last], top, *band)
-            )
-    thread_each(
-        lambda task: windows.average(*task), tasks, _threads_for(patches, n_jobs)
-    )
+        step = max(4, _BAND_VALUES // canvas[0].size // size[0]) * size[0]
+        edges = np.arange(0, len(canvas), step)
+        spans = np.searchsorted(tops, [edges - size[0] + 1, edges + step], sorter=order)
+        for top, first, last in zip(edges, *spans, strict=True):
+            chosen = slice(first, last) if order is None else order[first:last]
+            own = corners[chosen].copy()
+            own[:, 0] -= top
+            if order is None:
+                chosen = slice(owned.start + first, owned.start + last)
+            else:
+                chosen = chosen + owned.start
+            tasks.append((canvas[top : top + step], own, chosen))
+    thread_each(average, tasks, _threads_for(patches, n_jobs))
 
     if patches.background is not None:
-        cell_means = np.split(
-            patches.background.astype(dtype), patches.background_indptr[1:-1]
-        )
+        cells = np.split(patches.background, patches.background_indptr[1:-1])
 
         def fill(i: int) -> None:
-            size = int(height), int(patches.patch_shape[1])
-            fill_gaps(np.atleast_3d(images[i]), masks[i], cell_means[i], size)
+            corners = patches.positions[patches.indptr[i] : patches.indptr[i + 1]]
+            covered = windows.count(images[i].shape, corners, size) > 0
+            fill_gaps(np.atleast_3d(images[i]), covered, cells[i], size)
 
         n_jobs = threads_if_large(n_jobs, patches.image_sizes.mean())
         thread_each(fill, range(len(patches)), n_jobs)
     return images
 
 
+@kernel
+def _divide(sums: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
+    """Divide each pixel's channels by its count. A pixel with no patch is zero."""
+    n_channels = len(sums) // len(counts)
+    if n_channels == 1:  # This loop vectorises.
+        for k in range(len(counts)):
+            out[k] = sums[k] / max(counts[k], 1)
+    else:
+        for k in range(len(counts)):
+            for c in range(k * n_channels, (k + 1) * n_channels):
+                out[np.uintp(c)] = sums[np.uintp(c)] / max(counts[k], 1)
+
+
 def _canvases(
     images: Images, patches: Patches
 ) -> list[tuple[np.ndarray, np.ndarray, slice]]:
-    """List each (H, W, C) canvas with its patches' corners and rows.
+    """List each image with its patches' corners and rows.
 
-    A stack is one tall canvas, so that many small images cost one call.
+    A stack is one tall image, so that many small images cost one call.
     """
-    corners, indptr = read_only(patches.positions, np.int32), patches.indptr
-    if isinstance(images, list):
+    corners, indptr = patches.positions.astype(np.int32), patches.indptr.tolist()
+    if isinstance(images, list) or math.prod(images.shape[:2]) >= 2**31:
         owned = map(slice, indptr[:-1], indptr[1:])
         return [
-            (np.atleast_3d(image), corners[rows], rows)
+            (image, corners[rows], rows)
             for image, rows in zip(images, owned, strict=True)
         ]
-    n_images, height, width = images.shape[:3]
-    if n_images * height > np.iinfo(np.int32).max:
-        return _canvases(list(images), patches)
-    if n_images > 1:
-        corners = corners.copy()
-        corners[:, 0] += np.repeat(np.arange(n_images) * height, np.diff(indptr))
-    return [
-        (images.reshape(n_images * height, width, -1), read_only(corners), slice(None))
-    ]
+    tops = np.arange(len(images), dtype=np.int32) * images.shape[1]
+    corners[:, 0] += tops.repeat(np.diff(patches.indptr))
+    return [(images.reshape(-1, *images.shape[2:]), corners, slice(0, indptr[-1]))]
 
 
 def _threads_for(patches: Patches, n_jobs: int | None) -> int | None:

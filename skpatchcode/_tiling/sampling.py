@@ -2,39 +2,43 @@
 
 import math
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from .._core.errors import ParameterError
 from .._core.images import Images, common_dtype, same_patch_shape
 from .._core.values import check_finite_rows
+from .grid import Size, grid_shape
 from .pixels import MAX_PATCH_VALUES
-from .positions import Pair, grid_starts
+from .windows import view
 
 # Patches are gathered in pieces, so that the sample never exists twice.
 _PIECE_VALUES = 2**20
 
 
 def sample_patches(
-    images: Images, size: Pair, stride: Pair, max_patches: int, random_state: Any
+    images: Images,
+    size: Size,
+    stride: Size,
+    max_patches: int,
+    random_state: np.random.RandomState,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return patches drawn evenly and without replacement, and the image of each.
 
     Only the pixels of those patches are read.
     """
-    runs = [
-        (run, list(map(grid_starts, images[run.start].shape[:2], size, stride)))
-        for run in runs_of_one_size(images)
+    runs = runs_of_one_size(images)
+    shapes = [
+        (len(run), *grid_shape(images[run[0]].shape, size, stride)) for run in runs
     ]
-    shapes = [(len(run), *map(len, starts)) for run, starts in runs]
     bounds = np.cumsum([0, *map(math.prod, shapes)])
     count = min(int(max_patches), int(bounds[-1]))
-    length = math.prod(size + images[0].shape[2:])
+    length = math.prod(size + images[0].shape[len(size) :])
     if count * length > MAX_PATCH_VALUES:
-        raise ValueError(
-            f"{count:,} patches of {length} values are more than the "
-            f"{MAX_PATCH_VALUES:,} values that fit may sample. Lower max_patches."
+        raise ParameterError(
+            "{:,} patches of {} values are more than the {:,} values that fit may "
+            "sample. Lower {max_patches}.",
+            *(count, length, MAX_PATCH_VALUES),
         )
     # Unlike RandomState, a Generator does not shuffle every position to draw a few.
     generator = np.random.default_rng(random_state.randint(2**31 - 1))
@@ -43,21 +47,21 @@ def sample_patches(
     patches = np.empty((count, length), common_dtype(images))
     owners = np.empty(count, np.intp)
     ends, step = np.searchsorted(drawn, bounds), max(1, _PIECE_VALUES // length)
-    for k, (run, (tops, lefts)) in enumerate(runs):
+    for k, run in enumerate(runs):
         for start in range(ends[k], ends[k + 1], step):
             piece = slice(start, min(start + step, ends[k + 1]))
-            image, row, column = np.unravel_index(drawn[piece] - bounds[k], shapes[k])
+            image, *cell = np.unravel_index(drawn[piece] - bounds[k], shapes[k])
+            room = np.subtract(images[run.start].shape[: len(size)], size)
+            corners = np.minimum(np.column_stack(cell) * stride, room)
             owners[piece] = run.start + image
-            _gather(
-                images, owners[piece], tops[row], lefts[column], size, patches[piece]
-            )
+            _gather(images, owners[piece], corners, size, patches[piece])
     check_finite_rows(patches, indptr=range(len(images) + 1), numbers=owners)
     return patches, owners
 
 
-def check_like_sample(images: Images, size: Pair, sampled: tuple[int, ...]) -> None:
+def check_like_sample(images: Images, size: Size, sampled: tuple[int, ...]) -> None:
     """Require patches of the sample's shape."""
-    given = size + images[0].shape[2:]
+    given = size + images[0].shape[len(size) :]
     if not same_patch_shape(given, sampled):
         raise ValueError(
             f"These images and patch_size give patches of shape {given}, but fit saw "
@@ -74,23 +78,15 @@ def runs_of_one_size(images: Images) -> list[range]:
     return [range(*ends) for ends in pairwise([0, *cuts, len(shapes)])]
 
 
-def windows(stack: np.ndarray, size: Pair) -> np.ndarray:
-    """View (n, H, W[, C]) images as (n, top, left, row, column[, channel])."""
-    view = sliding_window_view(stack, size, axis=(1, 2))
-    return np.moveaxis(view, (-2, -1), (3, 4))
-
-
 def _gather(
-    images: Images,
-    owners: np.ndarray,
-    tops: np.ndarray,
-    lefts: np.ndarray,
-    size: Pair,
-    out: np.ndarray,
+    images: Images, owners: np.ndarray, corners: np.ndarray, size: Size, out: np.ndarray
 ) -> None:
     if isinstance(images, list):
-        for i, (owner, top, left) in enumerate(zip(owners, tops, lefts, strict=True)):
-            bottom, right = top + size[0], left + size[1]
-            out[i] = images[owner][top:bottom, left:right].ravel()
+        spans = (
+            map(slice, at.tolist(), (at + side).tolist())
+            for at, side in zip(corners.T, size, strict=True)
+        )
+        for i, area in enumerate(zip(*spans, strict=True)):
+            out[i] = images[owners[i]][area].ravel()
     else:
-        out[:] = windows(images, size)[owners, tops, lefts].reshape(out.shape)
+        out[:] = view(images, size)[owners, *corners.T].reshape(out.shape)

@@ -1,43 +1,125 @@
-"""Copy patches out of an image, and add them back into one.
+"""Copy patches out of an image, and add them back into one, in any number of axes.
 
-Images are (height, width, channels). A stack is passed as one tall image.
+The kernels see an image as flat. A patch is its corner's place there, and the
+``steps`` from that place to each of its values: one loop over those beats nested ones,
+whose lines are too short to vectorise. They check no bounds.
 """
 
-import numpy as np
+import math
+from functools import lru_cache
 
-from .._kernels.jit import inline, kernel
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .._kernels.jit import inline, kernel, read_only
+from .grid import Size, grid_corners
+
+
+def view(stack: np.ndarray, size: Size) -> np.ndarray:
+    """View a stack of any dtype as (image, *corner, *pixel[, channel])."""
+    n_axes = len(size)
+    windows = sliding_window_view(stack, size, axis=tuple(range(1, n_axes + 1)))
+    return np.moveaxis(windows, n_axes + 1, -1) if stack.ndim > n_axes + 1 else windows
+
+
+def cut(
+    image: np.ndarray, corners: np.ndarray, size: Size, remove_mean: bool = False
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return a float image's patches as rows, and any means taken out of them."""
+    n_channels = math.prod(image.shape[len(size) :])
+    rows = np.empty((len(corners), math.prod(size) * n_channels), image.dtype)
+    means = np.empty((len(corners), n_channels), image.dtype) if remove_mean else None
+    cut_into(rows, means, image, corners, size)
+    return rows, means
+
+
+def cut_grid(stack: np.ndarray, size: Size, stride: Size) -> np.ndarray:
+    """Return the rows of each image's grid, image after image."""
+    size, stride = (1, *size), (1, *stride)
+    return cut(stack, grid_corners(stack.shape, size, stride), size)[0]
+
+
+def cut_into(
+    rows: np.ndarray,
+    means: np.ndarray | None,
+    image: np.ndarray,
+    corners: np.ndarray,
+    size: Size,
+) -> None:
+    """Do as ``cut`` does, in given arrays."""
+    _cut(
+        read_only(image).reshape(-1),
+        read_only(corners, np.int32),
+        *_steps(image.shape[1:], size),
+        rows,
+        rows[:0] if means is None else means,
+    )
+
+
+def add(
+    sums: np.ndarray,
+    rows: np.ndarray,
+    corners: np.ndarray,
+    size: Size,
+    means: np.ndarray | None = None,
+) -> None:
+    """Add patches, and their means, to a C-ordered image.
+
+    What reaches past either end of its first axis is left out.
+    """
+    _add(
+        sums.reshape(-1),
+        read_only(corners, np.int32),
+        *_steps(sums.shape[1:], size),
+        size[0],
+        read_only(rows),
+        read_only(rows[:0] if means is None else means, rows.dtype),
+    )
+
+
+def count(shape: Size, corners: np.ndarray, size: Size) -> np.ndarray:
+    """Count the patches that ``add`` lays over each pixel."""
+    shape = shape[: len(size)]
+    pitches = _steps(shape[1:], size)[0]
+    counts = np.zeros((shape[0] + len(size) + 1) * pitches[0], np.int32)
+    _count(counts, shape[0], read_only(corners, np.int32), pitches, np.array(size))
+    return counts[: math.prod(shape)].reshape(shape)
+
+
+@lru_cache(maxsize=16)
+def _steps(slab: Size, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far a pixel is from the next along each axis, and a patch's steps.
+
+    ``slab`` is the image's shape without its first axis.
+    """
+    pitches = np.array([math.prod(slab[axis:]) for axis in range(len(size))])
+    steps = np.arange(pitches[-1])
+    for side, pitch in zip(size[::-1], pitches[::-1], strict=True):
+        steps = np.add.outer(np.arange(side) * pitch, steps)
+    return pitches, steps.ravel().astype(np.uintp)
+
+
+@inline
+def _place(corners: np.ndarray, i: int, pitches: np.ndarray) -> int:
+    place = 0
+    for axis in range(len(pitches)):
+        place += corners[i, axis] * pitches[axis]
+    return place
 
 
 @kernel
-def cut(
-    image: np.ndarray, corners: np.ndarray, patches: np.ndarray, means: np.ndarray
+def _cut(
+    values: np.ndarray,
+    corners: np.ndarray,
+    pitches: np.ndarray,
+    steps: np.ndarray,
+    rows: np.ndarray,
+    means: np.ndarray,
 ) -> None:
-    """Fill ``patches``, shaped (n, height, width * channels), from these corners.
-
-    If ``means`` has rows, each patch's mean per channel moves there.
-    """
-    n_channels, values = np.uintp(image.shape[2]), image.reshape(-1)
-    line = np.uintp(image.shape[1]) * n_channels
-    rows = patches.reshape(len(patches), patches.shape[1] * patches.shape[2])
-    steps = _steps(patches, line)
     for i in range(len(corners)):
-        start = np.uintp(corners[i, 0]) * line + np.uintp(corners[i, 1]) * n_channels
-        _gather(values[start:], steps, rows[i])
+        _gather(values[_place(corners, i, pitches) :], steps, rows[i])
         if len(means):
             _remove_means(rows[i], means[i])
-
-
-@kernel
-def _steps(patches: np.ndarray, line: int) -> np.ndarray:
-    """Return how far each value of a patch is from its corner, in a flat image.
-
-    One loop over these beats nested ones, whose lines are too short to vectorise.
-    """
-    height, length = patches.shape[1:]
-    steps = np.empty(height * length, np.uintp)
-    for k in range(len(steps)):
-        steps[k] = k // length * line + k % length
-    return steps
 
 
 @inline
@@ -69,43 +151,23 @@ def _remove_mean(values: np.ndarray, step: int) -> float:
 
 
 @kernel
-def average(
-    patches: np.ndarray,
-    means: np.ndarray,
+def _add(
+    sums: np.ndarray,
     corners: np.ndarray,
-    chosen: np.ndarray,
-    first_row: int,
-    band: np.ndarray,
-    covered: np.ndarray,
+    pitches: np.ndarray,
+    steps: np.ndarray,
+    height: int,
+    rows: np.ndarray,
+    means: np.ndarray,
 ) -> None:
-    """Average the chosen patches into the band of an image that starts at a given row.
-
-    ``covered`` says which pixels got any; the others are zero.
-    """
-    n_rows, n_columns, n_channels = band.shape
-    height, length = patches.shape[1:]
-    line, out = n_columns * n_channels, band.reshape(n_rows, -1)
-    rows = patches.reshape(len(patches), height * length)
-    steps, sums = _steps(patches, np.uintp(line)), np.zeros(n_rows * line)
-    # +1 and -1 at each patch's corners, which sum up to the patches over a value.
-    marks = np.zeros((n_rows + 1, line + 1), np.int32)
-    offsets = np.zeros(height * length, band.dtype)
-    for i in chosen:
-        top, left = corners[i, 0] - first_row, corners[i, 1] * n_channels
-        low, high = max(top, 0), min(top + height, n_rows)
-        marks[low, left] += 1
-        marks[low, left + length] -= 1
-        marks[high, left] -= 1
-        marks[high, left + length] += 1
+    n_slabs, length = len(sums) // pitches[0], len(steps) // height
+    offsets = np.zeros(len(steps), rows.dtype)
+    for i in range(len(corners)):
+        low, high = max(-corners[i, 0], 0), min(n_slabs - corners[i, 0], height)
         if len(means):
             _repeat(means[i], offsets)
-        part = rows[i, (low - top) * length : (high - top) * length]
-        _scatter(part, offsets, steps, sums[low * line + left :])
-    counts = np.zeros(line, np.int32)
-    for y in range(n_rows):
-        _divide(sums[y * line :], marks[y], counts, out[y])
-        for x in range(n_columns):
-            covered[y, x] = counts[np.uintp(x * n_channels)] > 0
+        target = sums[_place(corners, i, pitches) + low * pitches[0] :]
+        _scatter(rows[i, low * length : high * length], offsets, steps, target)
 
 
 @inline
@@ -125,14 +187,32 @@ def _scatter(
         sums[steps[k]] += row[k] + offsets[k]
 
 
-@inline
-def _divide(
-    sums: np.ndarray, marks: np.ndarray, counts: np.ndarray, out: np.ndarray
+@kernel
+def _count(
+    counts: np.ndarray,
+    n_slabs: int,
+    corners: np.ndarray,
+    pitches: np.ndarray,
+    size: np.ndarray,
 ) -> None:
-    """Bring ``counts`` from the line above to this one, and divide by them."""
-    change = 0
-    for x in range(len(out)):
-        change += marks[x]
-        counts[x] += change
-    for x in range(len(out)):
-        out[x] = sums[x] / max(counts[x], 1)
+    """Mark each patch's corners with ±1, and sum the marks up along every axis."""
+    offsets, signs = np.zeros(1, np.int64), np.ones(1, np.int32)
+    for axis in range(1, len(size)):
+        offsets = np.concatenate((offsets, offsets + size[axis] * pitches[axis]))
+        signs = np.concatenate((signs, -signs))
+    for i in range(len(corners)):
+        place = _place(corners, i, pitches)
+        low = place + max(-corners[i, 0], 0) * pitches[0]
+        high = place + min(n_slabs - corners[i, 0], size[0]) * pitches[0]
+        for k in range(len(signs)):
+            counts[low + offsets[k]] += signs[k]
+            counts[high + offsets[k]] -= signs[k]
+    for pitch in pitches[:-1]:
+        for at in range(pitch, n_slabs * pitches[0], pitch):
+            line, previous = counts[at : at + pitch], counts[at - pitch :]
+            for k in range(len(line)):
+                line[k] += previous[k]
+    total = np.int32(0)
+    for k in range(len(counts)):
+        total += counts[k]
+        counts[k] = total

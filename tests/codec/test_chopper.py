@@ -11,7 +11,7 @@ from sklearn.feature_extraction.image import (
 )
 
 from skpatchcode import OMPEncoder, PatchChopper
-from skpatchcode._tiling.positions import contrast_map, contrast_peaks
+from skpatchcode._tiling.contrast import contrast_map, contrast_peaks
 from tests.common import DTYPES, ImageStepChecks, assert_same, photographs
 
 

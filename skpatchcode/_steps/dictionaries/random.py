@@ -11,8 +11,8 @@ from ..._core.parameters import check_int, check_option
 from ..._core.patches import Patches
 from ..._core.values import float_dtype
 from ..._kernels.energy import row_energies
+from ..._tiling.contrast import contrast_map
 from ..._tiling.pixels import stitch
-from ..._tiling.positions import contrast_map
 from .base import Dictionary
 
 #: Redundancy reduction compares all pairs: 1 GiB of them, at this many candidates.

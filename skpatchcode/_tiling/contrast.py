@@ -1,4 +1,4 @@
-"""Where patches go: on a grid, on the peaks of contrast, or on given points."""
+"""Where patches go off the grid: on the peaks of contrast, or on given points."""
 
 import math
 
@@ -7,27 +7,11 @@ import numpy as np
 from .._kernels.gaussian import smooth
 from .._kernels.jit import read_only
 from .._kernels.stencil import laplacian
+from .grid import Size
 from .peaks import pick_peaks
 
-Pair = tuple[int, int]
 
-
-def grid_starts(length: int, size: int, step: int) -> np.ndarray:
-    """Return the patches' starts along one axis, the last flush with the border."""
-    return np.append(np.arange(0, length - size, step), length - size)
-
-
-def grid_corners(shape: tuple[int, ...], size: Pair, stride: Pair) -> np.ndarray:
-    """Return the top-left corners of a grid, row by row."""
-    rows, columns = map(grid_starts, shape[:2], size, stride)
-    corners = np.empty((len(rows), len(columns), 2), np.int32)
-    corners[..., 0], corners[..., 1] = rows[:, None], columns
-    return corners.reshape(-1, 2)
-
-
-def centred_corners(
-    points: np.ndarray, shape: tuple[int, ...], size: Pair
-) -> np.ndarray:
+def centred_corners(points: np.ndarray, shape: Size, size: Size) -> np.ndarray:
     """Centre patches on points, pushed inside the image and with none repeated."""
     room = np.subtract(shape[:2], size)
     corners = np.clip(points - np.array(size) // 2, 0, room).astype(np.int32)
