@@ -1,9 +1,19 @@
+import pickle
+
 import numpy as np
 import pytest
 from skimage import data
+from skimage.transform import rescale
 
-from skpatchcode import DCTDictionary, SparseDenoiser
+from skpatchcode import (
+    DCTDictionary,
+    PatchChopper,
+    SoftThresholdEncoder,
+    SparseDenoiser,
+    make_codec,
+)
 from skpatchcode._core.levels import data_range, value_range, white_level
+from skpatchcode.io import load_codes, save_codes
 from skpatchcode.plotting import to_picture
 
 CAM = data.camera()
@@ -73,3 +83,73 @@ def test_the_denoisers_score_does_not_depend_on_the_units(gain, offset):
 
     scaled = (float(gain) * image + offset for image in (noisy, clean))
     assert score(*scaled, 20 * gain) == pytest.approx(score(noisy, clean, 20), abs=0.2)
+
+
+SCALES = {1: lambda x: x / 255, 255: lambda x: x, 65535: lambda x: x * np.uint16(257)}
+PICTURES = {
+    "grey": (CAM[::2, ::2], data.coins()[:96, :128]),
+    "colour": (data.astronaut()[::4, ::4], data.chelsea()[100:132, 200:232]),
+    "continuous": (rescale(CAM, 0.3) * 255, rescale(data.coins(), 0.3) * 255),
+}
+
+
+def codec_for(image, encoder="threshold", **options):
+    return make_codec(encoder, random_state=0, **options).fit([image])
+
+
+@pytest.mark.parametrize("kind", PICTURES)
+@pytest.mark.parametrize("laplacian", [False, True])
+@pytest.mark.parametrize("was", SCALES)
+def test_the_other_scale_is_refused_and_a_dark_image_is_not(kind, laplacian, was):
+    train, test = PICTURES[kind]
+    codec = codec_for(SCALES[was](train), laplacian=laplacian)
+    for now in SCALES.keys() - {was}:
+        with pytest.raises(ValueError, match=f"0–{was}, and .* 0–{now}\\. "):
+            codec.transform([SCALES[now](test)])
+    dark = [(test // k).astype(np.uint8) for k in (1, 8, 50, 100, 255)]
+    dark += [test * gain for gain in (0, 1e-6, 0.02, 0.1, 1.5)]
+    dark += [np.full(test.shape, 0.7), test[:8, :8]]
+    for image in dark:
+        assert len(codec.transform([SCALES[was](image)])) == 1
+
+
+def test_a_matrix_on_the_other_scale_is_refused_and_faint_rows_are_not():
+    train, test = (PatchChopper().transform([x]).data for x in PICTURES["grey"])
+    for a, b in [(1, 255), (255, 1)]:
+        encoder = SoftThresholdEncoder(random_state=0).fit(train / a)
+        with pytest.raises(ValueError, match="scale"):
+            encoder.transform(test / b)
+    rows = PatchChopper().transform([PICTURES["continuous"][0]]).data
+    encoder.fit(rows)
+    faint = rows[np.argsort(rows.std(axis=1))[:60]]
+    for part in [faint, faint / 100, *faint[:, None]]:
+        assert encoder.transform(part).nnz == 0
+
+
+def test_true_16_bit_data_is_refused_by_an_8_bit_fit_but_may_be_dark():
+    train, test = PICTURES["continuous"]
+    with pytest.raises(ValueError, match="Divide them by 257"):
+        codec_for(CAM).transform([np.uint16(test * 257)])
+    assert len(codec_for(np.uint16(train * 257)).transform([np.uint16(test)])) == 1
+
+
+def test_one_hot_pixel_is_not_another_scale():
+    clean = CAM[:128, 128:256] / 255
+    for train, test in [(clean, spoilt(clean, 1e9)), (spoilt(clean, 1e9), clean)]:
+        assert len(codec_for(train).transform([test])) == 1
+
+
+@pytest.mark.parametrize(
+    ("encoder", "level"), [("threshold", "alpha"), ("cg", "l1_penalty")]
+)
+def test_the_check_is_stored_and_yields_to_a_given_level(encoder, level, tmp_path):
+    image = CAM[::8, ::8]
+    codec = codec_for(image, encoder)
+    save_codes(tmp_path / "a.spc", codec.transform([image]), codec)
+    for copy in (pickle.loads(pickle.dumps(codec)), load_codes(tmp_path / "a.spc")[1]):
+        with pytest.raises(ValueError, match="Multiply them by 255"):
+            copy.transform([image / 255])
+    codec[-1].set_params(**{level: 0.1})
+    assert codec.transform([image / 255]).data.nnz
+    assert codec_for(image, encoder, **{level: 0.1}).transform([image / 255]).data.nnz
+    assert codec_for(image, "omp").transform([image / 255]).data.nnz

@@ -1,4 +1,4 @@
-"""The levels of a set of images: the range of its values, and the value of white.
+"""The levels of a set of images: its range, its white, and whether its scale changed.
 
 Each function takes a stack or a list of images, in any dtype. NaN and infinity are
 passed over, and so are a few extreme pixels.
@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from .images import Images
+from .patches import Patches
 
 # The share of values at each end that may be faulty: a poor sensor's hot pixels.
 _TAIL = 0.001
@@ -17,6 +18,13 @@ _MIN_VALUES = 16
 _MAX_SAMPLE = 2**16
 # The scales that floats come on. Noise and resampling overshoot them, by up to half.
 _FULL_SCALES, _OVERSHOOT = (1, 255, 65535), 1.5
+# Filters and picture content alone can make one set this many times another's size.
+_HEADROOM = 8
+# Dividing by 255 gives finer steps than this; dimming to a hundredth does not.
+_FINE_STEP = 1 / 120
+
+#: Magnitudes: the greatest, the 99th percentile, and the step between values (or 0).
+Scale = tuple[float, float, float]
 
 
 def value_range(images: Images) -> tuple[float, float]:
@@ -57,8 +65,8 @@ def white_level(images: Images) -> float:
         return 255.0
     top = _bulk(images)[1]
     slack = _OVERSHOOT if images[0].dtype.kind == "f" else 1
-    full = next((full for full in _FULL_SCALES if top <= slack * full), math.inf)
-    if full < 65535 or full <= top:
+    full = _full_scale(top / slack)
+    if full < 65535 or full <= top <= slack * full:
         return float(full)
     return 2.0 ** math.ceil(math.log2(top + 1)) - 1
 
@@ -78,6 +86,89 @@ def data_range(images: Images) -> float:
     white, width = white_level(images), high - low
     spans_it = white in _FULL_SCALES and white / _OVERSHOOT < width < white * _OVERSHOOT
     return white if spans_it or images[0].dtype == np.uint8 or not width else width
+
+
+def measure_scale(X: Images | Patches) -> Scale:
+    """Return what ``check_scale`` must know of images, patches or a matrix's rows."""
+    parts = [X.data] if isinstance(X, Patches) else _parts(X)
+    ends = [
+        abs(float(end.reduce(part, axis=None, initial=0)))
+        for part in parts
+        for end in (np.fmin, np.fmax)
+    ]
+    top, step = _top_and_step(_sample_rows(X, _MAX_SAMPLE))
+    return max(top, *ends), top, step
+
+
+def check_scale(name: str, fitted: Scale | None, X: Images | Patches) -> None:
+    """Refuse data that has moved between the scales 0–1, 0–255 and 0–65535.
+
+    Small values alone prove nothing, since a picture may be dark. But a dark picture
+    keeps its coarse steps between values, and a rescaled one has finer steps.
+    """
+    if fitted is None or not fitted[2]:
+        return
+    peak, fitted_top, _ = fitted
+    glimpse = np.abs(_sample_rows(X, 1024)).max(initial=0)
+    if fitted_top / _HEADROOM < glimpse < peak * _HEADROOM:
+        return
+    top, step = _top_and_step(_sample_rows(X, _MAX_SAMPLE))
+    (low, low_step), (high, high_step) = sorted([fitted[1:], (top, step)])
+    scale = _full_scale(low / _OVERSHOOT)
+    is_fine = 0 < low_step < max(high_step, 1) * _FINE_STEP
+    if top > peak * _HEADROOM:
+        is_plausible = is_fine or low > _OVERSHOOT
+    elif top < fitted_top / _HEADROOM:  # A matrix may lack the means, and look dark.
+        is_matrix = isinstance(X, np.ndarray) and X.ndim == 2
+        is_plausible = is_fine and not is_matrix and low > scale / _HEADROOM
+    else:
+        return
+    is_exact = low_step > 0 and any(
+        math.isclose(high_step, factor * low_step, rel_tol=1e-3)
+        for factor in (255, 256, 257, 65535)
+    )
+    was, now = (_full_scale(value / _OVERSHOOT) for value in (fitted_top, top))
+    if was != now and (is_exact or (is_plausible and high > scale * _HEADROOM)):
+        cure = "Divide" if now > was else "Multiply"
+        raise ValueError(
+            f"{name} was fitted on values on a scale of 0–{was}, and these are on a "
+            f"scale of 0–{now}. {cure} them by {max(was, now) // min(was, now)}, or "
+            "fit again."
+        )
+
+
+def _full_scale(top: float) -> int:
+    return next((full for full in _FULL_SCALES if top <= full), _FULL_SCALES[-1])
+
+
+def _top_and_step(rows: np.ndarray) -> tuple[float, float]:
+    rows = np.where(np.isfinite(rows), rows, 0)
+    top = _percentile(np.abs(rows[rows != 0]), 99)
+    gaps = np.diff(np.sort(rows, axis=1), axis=1)
+    gaps = gaps[gaps > 1e-4 * top]  # Smaller ones may be float32's rounding error.
+    return top, _percentile(gaps, 1) if len(gaps) >= 100 else 0.0
+
+
+def _percentile(values: np.ndarray, percent: int) -> float:
+    rank = (len(values) - 1) * percent // 100
+    return float(np.partition(values, rank)[rank]) if len(values) else 0.0
+
+
+def _sample_rows(X: Images | Patches, n_values: int) -> np.ndarray:
+    """Return a few rows of a matrix, lines of images, or patches with their means."""
+    if isinstance(X, Patches):
+        some = slice(None, None, X.data.size // n_values | 1)
+        rows = X.data[some].astype(float)
+        if X.means is None or rows.shape[1] != math.prod(X.patch_shape):
+            return rows
+        return rows + np.tile(X.means[some], rows.shape[1] // X.n_channels)
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        return X[:: X.size // n_values | 1].astype(float)
+    images = X[:: len(X) * 1024 // n_values | 1]
+    lines = [image[:: image.size * len(images) // n_values | 1] for image in images]
+    width = min(part.shape[1] for part in lines)
+    rows = np.concatenate([part[:, :width] for part in lines], dtype=float)
+    return rows.reshape(len(rows), -1)
 
 
 def _bulk(images: Images) -> tuple[float, float]:

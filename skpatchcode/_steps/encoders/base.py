@@ -18,6 +18,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.dask import is_dask, map_chunks, shape_only
+from ..._core.levels import check_scale, measure_scale
 from ..._core.matrices import check_codes, check_rows, to_sparse
 from ..._core.output import MatrixOutputMixin
 from ..._core.parameters import Seed, check_flag, check_n_jobs, check_option
@@ -58,6 +59,8 @@ class Encoder(
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Seed = None
+    #: The parameter, in the data's units, that ``fit`` chooses if it is None.
+    _level: str | None = None
 
     @abstractmethod
     def make_coder(self, atoms: Atoms) -> CoderT:
@@ -127,6 +130,14 @@ class Encoder(
         dictionary = on_host(self.dictionary)
         self.components_ = find_atoms(source, rows, dictionary, self.random_state)
         self._finish_fit(self._atoms[float_dtype(rows.dtype)], rows, patches)
+        if self._level:
+            is_chosen = getattr(self, self._level) is None
+            data = rows if patches is None else patches
+            self.input_scale_ = measure_scale(data) if is_chosen else None
+
+    def _check_scale(self, X: np.ndarray | Patches) -> None:
+        if self._level and getattr(self, self._level) is None:
+            check_scale(type(self).__name__, getattr(self, "input_scale_", None), X)
 
     def _finish_fit(
         self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
@@ -156,6 +167,7 @@ class Encoder(
             meta = self._transform(rows)[:0, :0]
             return map_chunks(self, "_transform", X, (self._n_features_out,), meta)
         patches = X if isinstance(X, Patches) else None
+        self._check_scale(rows if patches is None else patches)
         coder = self._coder(float_dtype(rows.dtype)).on(self.device)
         whole = join_blocks(coder, self._encode(coder, rows, patches), len(rows))
         self._warn_unfinished(whole.n_unfinished, len(rows))
@@ -177,6 +189,8 @@ class Encoder(
 
         dtype = float_dtype(check_rows(self, tensors.shape_only(X), reset=False).dtype)
         coder = self._coder(dtype)
+        if self._level and getattr(self, self._level) is None:
+            self._check_scale(on_host(tensors.read_rows(X)[:: len(X) // 256 | 1]))
         if coder.has_gpu_kernel:
             rows: Any = tensors.read_rows(X)
             whole = coder.on(tensors.device_name(X)).encode(rows)

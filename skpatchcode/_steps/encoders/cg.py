@@ -60,6 +60,8 @@ class CGSparseCoder(Encoder[LassoCoder]):
         The λ that ``fit`` was given or chose.
     n_iter_ : int
         The most steps that any of a few training patches took.
+    input_scale_ : tuple of float or None
+        If ``fit`` chose λ, what it measured of the data, to refuse another scale.
     n_features_in_ : int
         The patches' length.
 
@@ -70,6 +72,7 @@ class CGSparseCoder(Encoder[LassoCoder]):
     """
 
     __module__ = "skpatchcode"
+    _level = "l1_penalty"
 
     def __init__(
         self,

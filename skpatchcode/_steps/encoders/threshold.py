@@ -39,6 +39,8 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
         The atoms.
     alpha_ : float
         The α that ``fit`` was given or chose.
+    input_scale_ : tuple of float or None
+        If ``fit`` chose α, what it measured of the data, to refuse another scale.
     n_features_in_ : int
         The patches' length.
 
@@ -50,6 +52,7 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
     """
 
     __module__ = "skpatchcode"
+    _level = "alpha"
 
     def __init__(
         self,
