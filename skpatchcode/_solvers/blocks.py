@@ -66,10 +66,12 @@ def decode_all(
     """Decode on threads."""
     n_rows = codes.shape[0]
     rows = np.empty((n_rows, coder.atoms.source.shape[1]), codes.dtype)
-    blocks = split(n_rows, coder.decoding_work(codes.nnz / max(n_rows, 1)))
+    data, indices, indptr = map(read_only, (codes.data, codes.indices, codes.indptr))
 
     def decode(block: slice) -> None:
-        rows[block] = coder.decode(codes[block] if len(blocks) > 1 else codes)
+        own = indptr[block.start : block.stop + 1]
+        coder.decode(Codes(data, indices, own), rows[block])
 
-    thread_each(decode, blocks, n_jobs, verbose)
+    work = coder.decoding_work(codes.nnz / max(n_rows, 1))
+    thread_each(decode, split(n_rows, work), n_jobs, verbose)
     return rows

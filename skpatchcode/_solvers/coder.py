@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from .._core.errors import ParameterError
 from .atoms import Atoms
-from .codes import Codes
+from .codes import Codes, multiply
 
 
 class Encoding(NamedTuple):
@@ -57,9 +57,9 @@ class Coder(ABC):
     def encode(self, rows: np.ndarray) -> Encoding:
         """Code a block of checked, C-ordered rows, in the calling thread."""
 
-    def decode(self, codes: csr_array) -> np.ndarray:
-        """Return the rows that a block of codes stands for."""
-        return codes @ self.atoms.given
+    def decode(self, codes: Codes, out: np.ndarray) -> None:
+        """Write the rows that a block of codes stands for."""
+        multiply(codes, self.atoms.given, out)
 
     def on(self, device: str) -> Self:
         """Return the same coder on a device."""

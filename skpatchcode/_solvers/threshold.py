@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from .._kernels.jit import read_only
 from .coder import Coder, Encoding
 from .codes import Codes
 from .cpu import threshold
@@ -39,12 +37,9 @@ class ThresholdCoder(Coder):
             self._kernel(rows, alpha=self.alpha, split_sign=self.split_sign)
         )
 
-    def decode(self, codes: csr_array) -> np.ndarray:
-        """Return the shortest rows with the inner products that the codes record."""
-        rows = np.empty((codes.shape[0], self.atoms.source.shape[1]), codes.dtype)
-        arrays = Codes(*map(read_only, (codes.data, codes.indices, codes.indptr)))
-        threshold.invert(arrays, self.atoms, self.alpha, rows)
-        return rows
+    def decode(self, codes: Codes, out: np.ndarray) -> None:
+        """Write the shortest rows with the inner products that the codes record."""
+        threshold.invert(codes, self.atoms, self.alpha, out)
 
     @property
     def n_codes(self) -> int:
