@@ -1,5 +1,7 @@
 """What the ``plot_paper_*.py`` examples share: photographs, codecs and sweeps."""
 
+import os
+
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy.optimize import brentq
@@ -40,6 +42,8 @@ TEST = [
 ]
 #: The middle of each test photograph: 800 patches in all, as many as the paper codes.
 TEST_CROPS = [image[88:168, 48:208] for image in TEST]
+if os.environ.get("GALLERY_SIZE") == "small":  # Enough to show that the scripts run.
+    TEST_CROPS = [image[32:48, 40:120] for image in TEST_CROPS]
 
 SIZES = 64, 128, 256
 METRICS = "snr", "snrl"
