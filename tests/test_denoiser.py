@@ -24,8 +24,9 @@ from skpatchcode import (
     RandomPatchDictionary,
     SparseDenoiser,
 )
-from skpatchcode._restoration import areas, passes
+from skpatchcode._restoration import passes
 from skpatchcode._restoration.similar import sum_similar
+from skpatchcode._tiling import mapping
 from skpatchcode.base import Coder
 from tests.common import ImageStepChecks, assert_same, photographs
 
@@ -111,7 +112,7 @@ def test_learning_and_refining_each_help(colour):
 def test_strips_tiles_and_threads_leave_no_trace(monkeypatch, stride):
     noisy, options = pair()[0][:61, :75], {"patch_size": (5, 8), "stride": stride}
     whole = denoise(noisy, n_jobs=1, **options)
-    monkeypatch.setattr(areas, "_STRIP_VALUES", 2000)
+    monkeypatch.setattr(mapping, "_PART_VALUES", 2000)
     monkeypatch.setattr(passes, "_TILE", (7, 30))
     pieces = denoise(noisy, n_jobs=1, **options)
     assert_allclose(pieces, whole, atol=1e-3)
@@ -157,12 +158,18 @@ def test_clipped_areas_do_not_hide_the_noise(shift):
     assert SparseDenoiser().estimate_sigma([clipped]) == pytest.approx(25, rel=0.15)
 
 
-@pytest.mark.parametrize("value", [-1e7, 1e7])
-def test_a_hot_pixel_does_not_spoil_the_rest(value):
-    noisy = pair()[0].copy()
-    noisy[0, 0] = value
-    difference = (denoise(noisy) - denoise(pair()[0]))[20:]
-    assert np.sqrt(np.mean(difference**2)) < 0.2
+@pytest.mark.parametrize("sigma", [25, None])
+@pytest.mark.parametrize("value", [-1e7, 1e9, 1e25])
+def test_a_hot_pixel_does_not_spoil_the_rest(value, sigma):
+    noisy, clean = pair()
+    spoilt = noisy.copy()
+    spoilt[10, 10] = value
+    far = np.s_[50:]
+    difference = denoise(spoilt, sigma=sigma) - denoise(noisy, sigma=sigma)
+    assert np.sqrt(np.mean(difference[far] ** 2)) < 0.2
+    learner = SparseDenoiser(sigma=sigma, max_patches=5000, random_state=0)
+    a, b = (learner.fit_transform([image])[0] for image in (spoilt, noisy))
+    assert psnr(clean[far], a[far]) > psnr(clean[far], b[far]) - 0.1
 
 
 def test_flat_borders_do_not_hide_the_noise():

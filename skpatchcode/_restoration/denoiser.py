@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.dask import is_dask, load_sample, map_chunks, shape_only
+from .._core.errors import ParameterError
 from .._core.images import (
     ContainerTransformer,
     Images,
@@ -16,21 +17,23 @@ from .._core.images import (
     check_layout,
     common_dtype,
 )
+from .._core.levels import value_range
 from .._core.parameters import (
     check_flag,
     check_int,
     check_n_jobs,
-    check_pair,
+    check_patch_size,
     check_real,
 )
 from .._core.threads import thread_each
+from .._core.values import MAX_MAGNITUDE, find_unsound, float_dtype
 from .._solvers.atoms import Atoms
 from .._solvers.gpu import check_device
 from .._solvers.omp import OMPCoder, omp_coder
 from .._tiling.grid import Size
 from .._tiling.sampling import check_like_sample
 from .learning import learn_atoms
-from .noise import estimate_sigma, value_range, varying_channels
+from .noise import estimate_sigma, varying_channels
 from .passes import Noisy, non_local_pass, sparse_pass
 from .psnr import mean_psnr
 
@@ -146,7 +149,7 @@ class SparseDenoiser(ContainerTransformer):
                 f"{MAX_PATCH_LENGTH:,}. Lower patch_size."
             )
         measured = range(0, len(images), math.ceil(len(images) / _MAX_MEASURED))
-        sigma = float(np.median([self._measure(images[i], i)[1] for i in measured]))
+        sigma = float(np.median([self._sigma(images, i) for i in measured]))
         n_noisy = max(len(varying_channels(images[i])) for i in measured)
         self.components_ = learn_atoms(
             images,
@@ -179,7 +182,7 @@ class SparseDenoiser(ContainerTransformer):
 
         def denoise(i: int) -> None:
             image, out = np.atleast_3d(images[i]), np.atleast_3d(results[i])
-            (low, high), sigma = self._measure(image, i)
+            sigma, (low, high) = self._sigma(images, i), value_range([image])
             channels = varying_channels(image)
             is_clean = not channels or sigma <= _NEGLIGIBLE * (high - low)
             if is_clean or len(channels) < image.shape[2]:
@@ -203,9 +206,7 @@ class SparseDenoiser(ContainerTransformer):
     def estimate_sigma(self, X: Any) -> np.ndarray:
         """Return each image's noise, as ``sigma=None`` finds it. This needs no fit."""
         images = check_layout(X)
-        for i, image in enumerate(images):
-            value_range(image, i)
-        return np.array([estimate_sigma(image) for image in images])
+        return np.array([estimate_sigma(_sound(images, i)) for i in range(len(images))])
 
     def score(self, X: Any, y: Any, *, data_range: float | None = None) -> float:
         """Return the mean PSNR, in dB, of the denoised ``X`` against the clean ``y``.
@@ -223,12 +224,9 @@ class SparseDenoiser(ContainerTransformer):
             ) from None
         return mean_psnr(clean, self.transform(X), data_range)
 
-    def _measure(
-        self, image: np.ndarray, number: int
-    ) -> tuple[tuple[float, float], float]:
-        """Return an image's lowest and highest values, and its noise."""
-        span = value_range(image, number)
-        return span, estimate_sigma(image) if self.sigma is None else float(self.sigma)
+    def _sigma(self, images: Images, i: int) -> float:
+        image = _sound(images, i)
+        return estimate_sigma(image) if self.sigma is None else float(self.sigma)
 
     def _coder(self, channels: tuple[int, ...]) -> OMPCoder:
         """Return the coder for these channels, when their noise has unit variance."""
@@ -253,9 +251,8 @@ class SparseDenoiser(ContainerTransformer):
                 f"DCTDictionary(), or None; got {self.dictionary!r}. For the noise "
                 "level, write sigma=."
             )
-        size = check_pair("patch_size", self.patch_size)
-        stride = check_pair("stride", self.stride)
-        if stride[0] > size[0] or stride[1] > size[1]:
+        size, stride = check_patch_size(self.patch_size, self.stride)
+        if any(np.greater(stride, size)):
             raise ValueError(
                 f"stride={self.stride!r} would leave gaps between patches of "
                 f"patch_size={self.patch_size!r}. Lower stride to at most that."
@@ -267,3 +264,10 @@ class SparseDenoiser(ContainerTransformer):
         check_device(self.device)
         check_n_jobs(self.n_jobs)
         return size, stride
+
+
+def _sound(images: Images, i: int) -> np.ndarray:
+    limit = MAX_MAGNITUDE[float_dtype(images[i].dtype)]
+    if found := find_unsound(images[i][None], limit):
+        raise ParameterError("Image {index} contains {}.", found[1], index=i)
+    return images[i]

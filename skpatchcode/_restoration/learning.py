@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from .._core.images import Images
+from .._core.levels import value_range
 from .._core.patches import Patches
 from .._kernels.energy import row_energies
 from .._steps.chopper import PatchChopper
@@ -38,6 +39,8 @@ def learn_atoms(
     )
     size = patch_shape[0], patch_shape[1]
     rows, _ = sample_patches(images, size, (1, 1), max_patches if learns else 1, random)
+    if learns:  # A hot pixel would claim an atom for each of its places in a patch.
+        rows.clip(*value_range(images), out=rows)
     patches, length = _as_patches(rows, patch_shape), math.prod(patch_shape)
     # K-SVD would give the other patches no atom, and learn nothing from them.
     busy = np.sqrt(row_energies(patches.data)) > max_residual

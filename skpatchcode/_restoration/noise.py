@@ -1,4 +1,4 @@
-"""Measure an image's range and its white noise."""
+"""Measure an image's white noise."""
 
 import math
 
@@ -6,27 +6,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, special
 
-from .._core.values import MAX_MAGNITUDE, float_dtype
-
 _MAX_WINDOWS = 2**13
 _SIDE = 8
 # The share of the windows that is taken to be plain, and the fewest that will do.
 _PLAIN_SHARE = 0.1
 _MIN_PLAIN = 200
-
-
-def value_range(image: np.ndarray, number: int) -> tuple[float, float]:
-    """Return the lowest and highest value of a sound image, without copying it."""
-    limit = MAX_MAGNITUDE[float_dtype(image.dtype)]
-    low, high = float(image.min()), float(image.max())
-    if not -limit < low <= high < limit:
-        what = (
-            "infinity" if np.isinf([low, high]).any() else f"a value beyond ±{limit:g}"
-        )
-        raise ValueError(
-            f"Image {number} contains {'NaN' if math.isnan(low) else what}."
-        )
-    return low, high
 
 
 def varying_channels(image: np.ndarray) -> tuple[int, ...]:
