@@ -75,6 +75,5 @@ def test_bad_parameters(options, message):
         DCTDictionary(**options).fit(np.zeros((1, 64)))
 
 
-@pytest.mark.filterwarnings("ignore:A dictionary step must come directly before")
 def test_scikit_learn_checks():
     check_estimator(DCTDictionary(), on_skip=None)

@@ -101,7 +101,8 @@ def test_partial_fit_resumes_from_the_public_attributes():
     rows, atoms = planted(2000)
     ksvd = KSVDDictionary(50, n_nonzero_coefs=3, init=atoms, max_iter=1).fit(rows)
     loaded = clone(ksvd).set_params(init=None)
-    vars(loaded).update({k: v for k, v in vars(ksvd).items() if k.endswith("_")})
+    saved = "components_", "error_", "n_iter_", "n_features_in_"
+    vars(loaded).update({name: getattr(ksvd, name) for name in saved})
     assert count_recovered(atoms, loaded.partial_fit(rows).components_) == 50
     assert loaded.n_iter_ == 2
 
@@ -141,6 +142,15 @@ def test_threads_memory_order_and_pandas_output_change_nothing():
     assert_array_equal(other.components_, ksvd.fit(rows).components_)
 
 
+@pytest.mark.parametrize("extreme", [1e4, 1e90])
+def test_one_outlier_takes_no_atom(extreme):
+    rows, atoms = planted(5000)
+    rows[7, 3] = extreme
+    ksvd = KSVDDictionary(50, n_nonzero_coefs=3, init=atoms, random_state=0).fit(rows)
+    assert count_recovered(atoms, ksvd.components_) == 50
+    assert ksvd.error_[-1] < 0.05
+
+
 def test_fewer_rows_than_atoms():
     rows = planted(5)[0]
     ksvd = KSVDDictionary(40, random_state=0).fit(rows)
@@ -170,7 +180,7 @@ def test_starts_from_the_dct_of_the_patches_shape():
     ("options", "message"),
     [
         ({"n_components": 0}, "n_components must be"),
-        ({"n_components": 10**6}, "limited to"),
+        ({"n_components": 10**6}, "at most 16,384"),
         ({"n_nonzero_coefs": 0}, "n_nonzero_coefs must be"),
         ({"max_residual": -3}, "max_residual must be .* got -3"),
         ({"max_iter": 0}, "max_iter must be"),
@@ -189,7 +199,6 @@ def test_bad_parameters(options, message):
     assert not hasattr(ksvd, "components_")
 
 
-@pytest.mark.filterwarnings("ignore:A dictionary step must come directly before")
 def test_scikit_learn_checks():
     check_estimator(KSVDDictionary(6, max_iter=2), on_skip=None)
 

@@ -14,6 +14,13 @@ class _Wrapped(TransformerMixin):
         return result
 
 
+def as_output(step: Any, X: Any, result: Any) -> Any:
+    """Apply a step's ``set_output`` to its result for ``X``, if that is a matrix."""
+    if isinstance(result, np.ndarray) or sparse.issparse(result):
+        return _Wrapped.transform(step, X, result)
+    return result
+
+
 class MatrixOutputMixin:
     """Applies ``set_output`` to the matrices that ``_transform`` gives, and no more.
 
@@ -23,10 +30,7 @@ class MatrixOutputMixin:
 
     def transform(self: Any, X: Any) -> Any:
         """Transform the samples. Only a matrix in memory follows ``set_output``."""
-        result = self._transform(X)
-        if isinstance(result, np.ndarray) or sparse.issparse(result):
-            return _Wrapped.transform(self, getattr(X, "samples", X), result)
-        return result
+        return as_output(self, getattr(X, "samples", X), self._transform(X))
 
     def fit_transform(self: Any, X: Any, y: Any = None) -> Any:
         """Fit, then transform the same samples."""

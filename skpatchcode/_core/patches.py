@@ -185,8 +185,6 @@ def check_patches(X: Any, step: object, *, coded: bool | None = None) -> Patches
     """Require sound ``Patches``, holding codes or pixels if ``coded`` says which."""
     name = type(step).__name__
     if not isinstance(X, Patches):
-        if hasattr(X, "components_"):
-            np.asarray(X)  # A dictionary step's output says what went wrong.
         raise TypeError(
             f"{name} expected Patches; got {type(X).__name__}. They come from "
             "PatchChopper.transform."

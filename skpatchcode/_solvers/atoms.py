@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 MAX_GRAM_ATOMS = 16_384
 
 
+def check_gram_size(n_atoms: int) -> None:
+    """Refuse more atoms than get a Gram matrix."""
+    if n_atoms > MAX_GRAM_ATOMS:
+        raise ValueError(
+            f"The dictionary has {n_atoms:,} atoms; OMP and L1 coding keep their Gram "
+            f"matrix and take at most {MAX_GRAM_ATOMS:,}. Use fewer atoms, "
+            "or SoftThresholdEncoder, which has no such limit."
+        )
+
+
 class Atoms:
     """Atoms in one dtype. Each table is made when it is first read.
 
@@ -80,12 +90,7 @@ class Atoms:
     @cached_property
     def gram(self) -> np.ndarray:
         """The inner products of the unit atoms, with each row padded to whole runs."""
-        if len(self.source) > MAX_GRAM_ATOMS:
-            raise ValueError(
-                f"The dictionary has {len(self.source):,} atoms; this encoder keeps "
-                f"their Gram matrix and takes at most {MAX_GRAM_ATOMS:,}. Use fewer "
-                "atoms, or SoftThresholdEncoder, which has no such limit."
-            )
+        check_gram_size(len(self.source))
         gram = empty_products(self.panels, len(self.unit))
         correlate_all(self.unit, self.panels, gram)
         return read_only(gram)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .coder import Coder, Encoding
-from .cpu import fletcher_reeves, lasso
+from .cpu.fletcher_reeves import descend, dump_smallest
+from .cpu.lasso import minimise
 
-VARIANTS = {"orthant": lasso.minimise, "paper": fletcher_reeves.descend}
+VARIANTS = {"orthant": minimise, "paper": descend}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +26,9 @@ class LassoCoder(Coder):
         solve = VARIANTS[self.variant]
         codes, steps = solve(rows, self.atoms, self.penalty, self.tol, self.max_iter)
         if self.dumping_factor:
-            fletcher_reeves.dump_smallest(codes, self.atoms, self.dumping_factor)
-        most = int(steps.max())
-        n_unfinished = int(np.sum(steps > self.max_iter)) if most > self.max_iter else 0
-        return Encoding(codes, n_unfinished, min(most, self.max_iter))
+            dump_smallest(codes, self.atoms.inverse_norms, self.dumping_factor)
+        n_unfinished = np.count_nonzero(steps > self.max_iter)
+        return Encoding(codes, int(n_unfinished), min(int(steps.max()), self.max_iter))
 
     @property
     def work(self) -> float:

@@ -11,7 +11,7 @@ import joblib
 
 import skpatchcode
 
-from .._steps.dictionaries.base import WithAtoms
+from .._steps.dictionaries.handover import WithAtoms
 
 _MOVED_MODULES = (
     *("_rows", "_laplacian", "_chopping.chopper", "_patches", "_per_patch"),
@@ -23,6 +23,9 @@ _MOVED_MODULES = (
 #: The private attributes that are kept. The others were caches.
 _KEPT = {
     "_patch_shape": "patch_shape_in_",
+    "_inertia": "atom_energies_",
+    "_idle_rows": "idle_counts_",
+    "_n_rows_seen": "n_samples_seen_",
     "_metadata_request": "_metadata_request",
     "_sklearn_output_config": "_sklearn_output_config",
 }

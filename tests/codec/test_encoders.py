@@ -38,7 +38,7 @@ ENCODERS = [OMPEncoder, CGSparseCoder, SoftThresholdEncoder]
 every_encoder = pytest.mark.parametrize("Encoder", ENCODERS)
 
 
-@pytest.mark.filterwarnings("ignore:Only .* usable patches", "ignore:A dictionary step")
+@pytest.mark.filterwarnings("ignore:Only .* usable patches")
 @parametrize_with_checks([kind() for kind in [*ENCODERS, RandomPatchDictionary]])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

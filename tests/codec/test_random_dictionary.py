@@ -3,10 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from skpatchcode import PatchChopper, PatchVectorizer, PerPatch, RandomPatchDictionary
+from skpatchcode import PatchChopper, RandomPatchDictionary
 from tests.common import photographs
 
 
@@ -58,20 +56,6 @@ def test_redundancy_reduction_drops_copies_and_outliers():
     families = np.repeat(np.eye(12)[:8], 5, axis=0) + 0.01 * rng.normal(size=(40, 12))
     atoms = draw(np.vstack([families, np.eye(12)[8:]]), 8, n_candidates=44)
     assert sorted(atoms.argmax(axis=1)) == list(range(8))
-
-
-def test_dropping_the_atoms_is_reported():
-    for step in (
-        PatchVectorizer(),
-        PerPatch(StandardScaler()),
-        RandomPatchDictionary(2),
-    ):
-        with pytest.raises(TypeError, match="directly before an encoder"):
-            make_pipeline(PatchChopper(), RandomPatchDictionary(4), step).fit(
-                photographs()
-            )
-    with pytest.warns(UserWarning, match="dropped"):
-        make_pipeline(RandomPatchDictionary(2), StandardScaler()).fit(np.eye(3))
 
 
 def test_the_draw_ignores_the_order_of_peaks():

@@ -80,7 +80,7 @@ def _descend_row(
         correlate_one(residual, panels, scratch.correlations)
         descent = scratch.kinks  # Minus the gradient, equation 3.5.
         for k in range(len(code)):
-            descent[k] = 2 * scratch.correlations[k] - penalty * _sign(code[k])
+            descent[k] = 2 * scratch.correlations[k] - penalty * np.sign(code[k])
         steepness = dot(descent, descent)
         for k in range(len(code)):
             direction[k] = descent[k] + steepness / last_steepness * direction[k]
@@ -110,11 +110,6 @@ def _descend_row(
 
 
 @inline
-def _sign(value: float) -> float:
-    return np.float64(value > 0) - np.float64(value < 0)
-
-
-@inline
 def _line_search(way: float, penalty: float, scratch: _Scratch) -> float:
     """Return the step, zero or more, along ``way * direction`` of the least cost."""
     code, direction = scratch.code, scratch.direction
@@ -137,20 +132,11 @@ def _line_search(way: float, penalty: float, scratch: _Scratch) -> float:
     return length if length < np.inf else 0.0
 
 
-def dump_smallest(codes: Codes, atoms: Atoms, factor: float) -> None:
-    """Drop each code's smallest entries, losing at most ``factor`` of its norm."""
-    squares, jumps = np.empty((2, len(atoms.unit)))
-    _dump_smallest(codes, atoms.inverse_norms, 1 - (1 - factor) ** 2, squares, jumps)
-
-
 @kernel
-def _dump_smallest(
-    codes: Codes,
-    inverse_norms: np.ndarray,
-    energy_share: float,
-    squares: np.ndarray,
-    jumps: np.ndarray,
-) -> None:
+def dump_smallest(codes: Codes, inverse_norms: np.ndarray, factor: float) -> None:
+    """Drop each code's smallest entries, losing at most ``factor`` of its norm."""
+    squares, jumps = np.empty(len(inverse_norms)), np.empty(len(inverse_norms))
+    energy_share = 1 - (1 - factor) ** 2
     start = end = 0
     for i in range(1, len(codes.indptr)):
         count, energy = codes.indptr[i] - start, 0.0

@@ -11,37 +11,37 @@ from ..codes import Codes
 
 @kernel
 def update_atoms(
-    users: Codes, atoms: np.ndarray, errors: np.ndarray, inertia: np.ndarray
+    users: Codes, atoms: np.ndarray, errors: np.ndarray, history: np.ndarray
 ) -> None:
     """Refit each float32 unit atom, and its weights, by one step of the power method.
 
     ``users`` holds the transposed codes, so it lists the rows that use each atom.
-    ``errors``, the rows less their reconstructions, is kept up to date. ``inertia`` is
+    ``errors``, the rows less their reconstructions, is kept up to date. ``history`` is
     the energy of earlier rows that holds each atom in place; these rows' is added.
     """
     n_features = atoms.shape[1]
-    pull, old = np.empty(n_features, np.float32), np.empty(n_features, np.float32)
+    update, old = np.empty(n_features, np.float32), np.empty(n_features, np.float32)
     for j in range(len(atoms)):
         own = slice(users.indptr[j], users.indptr[j + 1])
         rows, weights, atom = users.indices[own], users.data[own], atoms[j]
         energy = dot(weights, weights)
         if energy == 0:
             continue
-        inertia[j] += energy
+        history[j] += energy
 
-        pull[:] = 0
+        update[:] = 0
         for i in range(len(rows)):
-            error, share = errors[rows[i]], np.float32(weights[i] / inertia[j])
+            error, share = errors[rows[i]], np.float32(weights[i] / history[j])
             for f in range(n_features):
-                pull[f] += share * error[f]
+                update[f] += share * error[f]
         for f in range(n_features):
             old[f] = atom[f]
-            pull[f] += atom[f]
-        norm = math.sqrt(dot(pull, pull))
+            update[f] += atom[f]
+        norm = math.sqrt(dot(update, update))
         if norm == 0:
             continue
         for f in range(n_features):
-            atom[f] = pull[f] / norm
+            atom[f] = update[f] / norm
 
         overlap = np.float32(dot(old, atom))
         for i in range(len(rows)):

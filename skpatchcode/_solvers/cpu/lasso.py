@@ -32,13 +32,14 @@ from .least_distance import minimise_stably
 _EPS = np.finfo(np.float64).eps
 # In place of a row's steps: this precision cannot find its minimum.
 _TOO_HARD = -1
-# The penalty must stand this far above the rounding error in a correlation.
+# The next three are empirical margins; the ill-conditioned tests exercise them.
+# λ/2 must be this many times a correlation's rounding error, or the dtype is unfit.
 _CLEARANCE = 500
-# More steps than this per feature are a cycle.
-_PATIENCE = 64
+# Steps per feature after which the search is taken to cycle.
+_MAX_STEPS = 64
 # Drift is undone first, unless the worst violation is this many times as large.
 _DRIFT_MARGIN = 16
-# Gram rows read side by side: few enough for the CPU to prefetch them.
+# Gram rows read side by side: x86 prefetchers follow about this many streams.
 _STREAMS = 8
 
 
@@ -155,7 +156,7 @@ def _minimise_row(
     eps, norm = np.finfo(row.dtype).eps, math.sqrt(dot(row, row))
     most_noise = bound / _CLEARANCE if bound else 2 * _CLEARANCE * eps * norm
     count, careful, last_drift, residual = 0, False, np.inf, norm
-    for step in range(_PATIENCE * len(row)):
+    for step in range(_MAX_STEPS * len(row)):
         if careful:
             atom, residual = _steepest_by_residual(row, unit, panels, count, scratch)
         else:

@@ -1,94 +1,115 @@
-"""What all dictionary steps share: they pass their input on with the atoms."""
+"""What all dictionary steps share: they give codes, or hand an encoder their atoms."""
 
-import warnings
-from dataclasses import dataclass
-from typing import Any, Self
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn import config_context, get_config
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.dask import is_dask
-from ..._core.matrices import check_rows
-from ..._core.patches import Patches
-from ..._core.values import check_finite_rows
-
-_DROPPED = (
-    "A dictionary step must come directly before an encoder, which takes its atoms"
-)
-
-
-@dataclass(frozen=True, eq=False)
-class WithAtoms:
-    """A dictionary step's output: its input, and the atoms for the next step."""
-
-    samples: Any
-    components_: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of the matrix, or the number of images."""
-        return (len(self),) if isinstance(self.samples, Patches) else self.samples.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        """The dtype of the rows."""
-        is_patches = isinstance(self.samples, Patches)
-        return np.asarray(self.samples.data if is_patches else self.samples).dtype
-
-    def __len__(self) -> int:
-        return len(self.samples)
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, tuple) and key[1:] == (...,):
-            key = key[0]
-        selected = getattr(self.samples, "iloc", self.samples)[key]
-        whole_rows = isinstance(selected, Patches) or (
-            np.ndim(selected) == 2 and selected.shape[1] == self.shape[1]
-        )
-        return WithAtoms(selected, self.components_) if whole_rows else selected
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if isinstance(self.samples, Patches):
-            raise TypeError(
-                f"{_DROPPED}. Put other steps, such as PerPatch, before it."
-            )
-        warnings.warn(f"{_DROPPED}; here they are dropped.", stacklevel=2)
-        return np.array(self.samples, dtype, copy=copy)
+from ..._core.dask import is_dask, map_chunks
+from ..._core.matrices import check_codes, check_rows
+from ..._core.output import MatrixOutputMixin, as_output
+from ..._core.patches import Patches, check_patches
+from ..._core.values import check_finite_rows, float_dtype
+from ..._kernels.energy import row_energies
+from ..._solvers.atoms import Atoms
+from ..._solvers.blocks import decode_all, encode_all
+from ..._solvers.coder import Coder
+from ..._solvers.omp import omp_coder
+from .handover import Decoded, PatchesWithAtoms, WithAtoms, codes_of
 
 
 class Dictionary(
-    OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
-):  # type: ignore[call-arg]
-    """Base of the dictionary steps. A subclass's ``fit`` sets ``components_``."""
+    MatrixOutputMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
+    """Base of the dictionary steps. A subclass's ``fit`` sets ``components_``.
+
+    ``transform`` gives codes, dense for a matrix and sparse in ``Patches``. They are
+    computed when first read; an encoder takes the input and the atoms instead.
+    """
 
     components_: np.ndarray
+    n_jobs: int | None = None
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        # Otherwise scikit-learn would make a data frame of the wrapper.
-        super().__init_subclass__(auto_wrap_output_keys=None, **options)
-
-    def transform(self, X: Any) -> WithAtoms:
-        """Return ``X`` unchanged, in a wrapper that takes the atoms to an encoder."""
+    def _transform(self, X: Any) -> WithAtoms:
         check_is_fitted(self)
-        rows = self._check_input(X, reset=False)
-        keeps_form = isinstance(X, Patches) or hasattr(X, "iloc") or is_dask(X)
-        return WithAtoms(X if keeps_form else rows, self.components_)
+        X, atoms = codes_of(X), self.components_
+        rows, kind = self._check_input(X, reset=False), type(X)
+        if not (isinstance(X, Patches) or is_dask(X)):
+            X = X if hasattr(X, "columns") else rows
+            kind = type(as_output(self, rows[:0], np.empty((0, len(atoms)))))
+        snapshot = deepcopy(self, {id(atoms): atoms})
+        encode = partial(snapshot._encode_later, X, row_energies(rows), get_config())
+        proxy = PatchesWithAtoms if kind is Patches else WithAtoms
+        return proxy(X, atoms, encode, None if kind is np.ndarray else kind)
 
     def inverse_transform(self, X: Any) -> Any:
-        """Return ``X`` unchanged, without the wrapper if it has one."""
-        return X.samples if isinstance(X, WithAtoms) else X
+        """Rebuild signals from codes. What an encoder has rebuilt passes through."""
+        check_is_fitted(self)
+        n_atoms, n_features = self.components_.shape
+        is_own, X = isinstance(X, WithAtoms), codes_of(X)
+        if isinstance(X, Patches):
+            if not check_patches(X, self).is_coded:
+                return X
+            X.check_mark(self._coder(X.data.dtype).mark)
+            return replace(X, data=self._decode(X.data), is_coded=False, mark=None)
+        if isinstance(X, Decoded):
+            return np.asarray(X)
+        may_be_codes = is_own or (n_atoms == n_features and not is_dask(X))
+        if np.shape(X)[1:] == (n_features,) and not may_be_codes:
+            return X
+        if is_dask(X):
+            return map_chunks(self, "_decode", X, (n_features,))
+        return self._decode(X)
 
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Do nothing: a data frame could not carry the atoms."""
-        return self
+    def _make_coder(self, atoms: Atoms) -> Coder:
+        return omp_coder(atoms)
+
+    def _coder(self, dtype: np.dtype) -> Coder:
+        return self._make_coder(Atoms(self.components_, float_dtype(dtype)))
+
+    def _encode_later(self, X: Any, energies: np.ndarray, config: dict) -> Any:
+        now = row_energies(check_rows(self, X, reset=False))
+        if not np.array_equal(now, energies, equal_nan=True):
+            raise ValueError(
+                f"The input of {type(self).__name__}.transform was overwritten before "
+                "its codes were read. Read them first, with np.asarray, or pass a copy."
+            )
+        with config_context(**config):
+            return as_output(self, X, self._encode(X))
+
+    def _encode(self, X: Any) -> Any:
+        if is_dask(X):
+            return map_chunks(self, "_encode", X, (self._n_features_out,))
+        rows = check_rows(self, X, reset=False)
+        coder = self._coder(rows.dtype)
+        codes: Any = encode_all(coder, rows, self.n_jobs).codes
+        if isinstance(X, Patches):
+            return replace(X, data=codes, is_coded=True, mark=coder.mark)
+        return codes.toarray()
+
+    def _decode(self, X: Any) -> np.ndarray:
+        codes = check_codes(X, self._n_features_out)
+        return decode_all(self._coder(codes.dtype), codes, self.n_jobs)
 
     def _check_input(self, X: Any, *, reset: bool) -> np.ndarray:
         """Return the finite rows of a matrix or of ``Patches``."""
         rows = check_rows(self, X, reset=reset)
         check_finite_rows(rows, indptr=X.indptr if isinstance(X, Patches) else None)
         return rows
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,9 +9,11 @@ from scipy import fft
 from ..._core.parameters import check_int
 from ..._core.patches import Patches
 from ..._core.values import float_dtype
+from ..._solvers.atoms import MAX_GRAM_ATOMS
 from .base import Dictionary
 
-#: The most values in a DCT dictionary: 2 GiB of them, in float64.
+#: The most values in a DCT dictionary: 2 GiB of them, in float64. With more atoms
+#: than OMP takes it is a sixteenth, since the step after it may well refuse them.
 MAX_VALUES = 2**28
 
 
@@ -60,10 +62,11 @@ class DCTDictionary(Dictionary):
         """Make atoms for the shape of ``Patches``, or of the rows of a matrix."""
         check_int("n_components", self.n_components)
         rows = self._check_input(X, reset=True)
-        if self.n_components * rows.shape[1] > MAX_VALUES:
+        limit = MAX_VALUES if self.n_components <= MAX_GRAM_ATOMS else MAX_VALUES // 16
+        if self.n_components * rows.shape[1] > limit:
             raise ValueError(
                 f"{self.n_components:,} atoms of {rows.shape[1]:,} values are more "
-                f"than the limit of {MAX_VALUES:,} values. Lower n_components."
+                f"than the limit of {limit:,} values. Lower n_components."
             )
         self.patch_shape_ = self._find_shape(X, rows.shape[1])
         atoms = dct_atoms(self.patch_shape_, self.n_components)

@@ -7,30 +7,32 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..._core.dask import load_sample
-from ..._core.parameters import check_int, check_n_jobs, check_option, check_real
+from ..._core.parameters import Seed, check_int, check_n_jobs, check_option, check_real
 from ..._core.patches import Patches
 from ..._core.values import float_dtype
 from ..._kernels.energy import row_energies
 from ..._kernels.jit import read_only
-from ..._solvers.atoms import MAX_GRAM_ATOMS, Atoms
+from ..._solvers.atoms import Atoms, check_gram_size
+from ..._solvers.coder import Coder
 from ..._solvers.codes import Codes
 from ..._solvers.cpu.ksvd import update_atoms
 from ..._solvers.gpu import check_device
 from ..._solvers.omp import omp_coder, subtract_codes
 from .base import Dictionary
 from .random import draw_atoms
-from .sources import find_atoms
+from .sources import AtomSource, find_atoms
 
-# Atoms with a larger inner product than this are duplicates.
+# Atoms with a larger inner product are duplicates, as in Rubinstein's KSVD-Box.
 _DUPLICATE = 0.99
-# The rows per atom in a default batch.
-_BATCH_ROWS = 8
-# An atom has had its chance after this many rows per atom.
-_TRIAL_ROWS = 16
-# Old rows fade like their share of all the rows seen, to this power.
+# Rows per atom: in a default batch, and before an unused atom is replaced. These two
+# and ρ are empirical; examples/benchmarks/dictionary_learning.py shows their effect.
+_BATCH_ROWS, _TRIAL_ROWS = 8, 16
+# Old rows fade by (1 - 1/t)^ρ at step t (Mairal et al., "Online Learning for Matrix
+# Factorization and Sparse Coding", on scaling past data). This is ρ.
 _FORGETTING = 8
-# A norm that no row reaches, in the units of `_in_float32`.
-_FAR = 1e30
+# A row this many times as long as 99% of the rows is an outlier: the patch of a hot
+# pixel in 8-bit values stored as 16 bits is over 100 times as long.
+_OUTLIER = 16
 
 
 class KSVDDictionary(Dictionary):
@@ -75,6 +77,11 @@ class KSVDDictionary(Dictionary):
         The root mean square error per value, in each pass, after each batch's update.
     n_iter_ : int
         The passes so far. Each call of ``partial_fit`` is one.
+    n_samples_seen_ : int
+        The patches that the atoms' history spans.
+    atom_energies_, idle_counts_ : ndarray of shape (n_components,)
+        That history, which ``partial_fit`` continues: the fading sum of each atom's
+        squared weights, and the patches since its last use.
     n_features_in_ : int
         The patches' length.
 
@@ -97,10 +104,10 @@ class KSVDDictionary(Dictionary):
         selection: str = "residual",
         max_iter: int = 10,
         batch_size: int | None = None,
-        init: Any = None,
+        init: AtomSource = None,
         device: str = "cpu",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
         self.n_nonzero_coefs = n_nonzero_coefs
@@ -130,17 +137,14 @@ class KSVDDictionary(Dictionary):
         rows = (
             self._check_input(X, reset=False) if is_started else self._start(X, random)
         )
-        if not hasattr(self, "_inertia"):  # A file of codes keeps only the atoms.
+        if not hasattr(self, "atom_energies_"):  # A file of codes keeps only the atoms.
             self._forget_rows()
         self._pass(*_in_float32(rows), random, n_distinct=math.inf)
         return self
 
     def _check_parameters(self) -> None:
         check_int("n_components", self.n_components)
-        if self.n_components > MAX_GRAM_ATOMS:
-            raise ValueError(
-                f"n_components is limited to {MAX_GRAM_ATOMS}; got {self.n_components}."
-            )
+        check_gram_size(self.n_components)
         check_int("max_iter", self.max_iter)
         check_int("batch_size", self.batch_size, optional=True)
         if isinstance(self.init, str):
@@ -154,7 +158,12 @@ class KSVDDictionary(Dictionary):
         check_device(self.device)
         check_n_jobs(self.n_jobs)
 
-    def _start(self, X: Any, random: Any) -> np.ndarray:
+    def _make_coder(self, atoms: Atoms, unit: float = 1.0) -> Coder:
+        limit = self.max_residual and min(self.max_residual / unit, 1e100)
+        coder = omp_coder(atoms, self.n_nonzero_coefs, limit, selection=self.selection)
+        return coder.on(self.device)
+
+    def _start(self, X: Any, random: np.random.RandomState) -> np.ndarray:
         """Forget everything and set the first atoms; return the rows."""
         rows = self._check_input(X, reset=True)
         rows = read_only(rows, float_dtype(rows.dtype))
@@ -176,12 +185,16 @@ class KSVDDictionary(Dictionary):
         return rows
 
     def _forget_rows(self) -> None:
-        self._n_rows_seen = 0.0
-        self._inertia = np.zeros(len(self.components_))
-        self._idle_rows = np.zeros(len(self.components_), np.int64)
+        self.n_samples_seen_ = 0
+        self.atom_energies_ = np.zeros(len(self.components_))
+        self.idle_counts_ = np.zeros(len(self.components_), np.int64)
 
     def _pass(
-        self, rows: np.ndarray, unit: float, random: Any, n_distinct: float
+        self,
+        rows: np.ndarray,
+        unit: float,
+        random: np.random.RandomState,
+        n_distinct: float,
     ) -> None:
         """Learn from shuffled batches of rows; ``n_distinct`` rows exist in all."""
         if not len(rows):
@@ -193,9 +206,10 @@ class KSVDDictionary(Dictionary):
             random.permutation(len(rows)), -(-len(rows) // size)
         ):
             # The cap keeps the memory shorter than a pass: none, with a single batch.
-            earlier = min(self._n_rows_seen, _FORGETTING * (n_distinct - len(batch)))
-            self._n_rows_seen = earlier + len(batch)
-            self._inertia = self._inertia * (earlier / self._n_rows_seen) ** _FORGETTING
+            earlier = min(self.n_samples_seen_, _FORGETTING * (n_distinct - len(batch)))
+            self.n_samples_seen_ = earlier + len(batch)
+            fading = (earlier / self.n_samples_seen_) ** _FORGETTING
+            self.atom_energies_ = self.atom_energies_ * fading
             energy += self._step(rows[batch], unit, min(trial_rows, n_distinct))
         self.error_ = np.append(self.error_, unit * math.sqrt(energy / rows.size))
         self.n_iter_ += 1
@@ -203,46 +217,43 @@ class KSVDDictionary(Dictionary):
     def _step(self, rows: np.ndarray, unit: float, trial_rows: float) -> float:
         """Update the atoms; turn the rows into their errors, and return the energy."""
         atoms = self.components_.astype(np.float32)
-        limit = self.max_residual and min(self.max_residual / unit, _FAR)
-        coder = omp_coder(
-            Atoms(atoms, np.float32),
-            self.n_nonzero_coefs,
-            limit,
-            selection=self.selection,
-        ).on(self.device)
+        coder = self._make_coder(Atoms(atoms, np.float32), unit)
         rounding = np.finfo(np.float32).eps * row_energies(rows)
         users = subtract_codes(coder, rows, n_jobs=self.n_jobs).tocsc()
-        inertia = self._inertia / unit / unit
+        history = self.atom_energies_ / unit / unit
         update_atoms(
-            Codes(users.data, users.indices, users.indptr), atoms, rows, inertia
+            Codes(users.data, users.indices, users.indptr), atoms, rows, history
         )
 
         is_used = np.diff(users.indptr) > 0
-        self._idle_rows = np.where(is_used, 0, self._idle_rows + len(rows))
-        is_wasted = (self._idle_rows >= trial_rows) | _duplicates(atoms)
+        self.idle_counts_ = np.where(is_used, 0, self.idle_counts_ + len(rows))
+        is_wasted = (self.idle_counts_ >= trial_rows) | _duplicates(atoms)
         energies = row_energies(rows)
         worst = np.argsort(-energies)[: is_wasted.sum()]
         worst = worst[energies[worst] > rounding[worst]]
         replaced = np.flatnonzero(is_wasted)[: len(worst)]
         atoms[replaced] = rows[worst]
-        inertia[replaced] = self._idle_rows[replaced] = 0
+        history[replaced] = self.idle_counts_[replaced] = 0
 
         self.components_ = Atoms(atoms, self.components_.dtype).unit.copy()
-        self._inertia = inertia * unit * unit
+        self.atom_energies_ = history * unit * unit
         return float(energies.sum())
 
 
 def _in_float32(rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the rows in a unit, a power of two, in which their squares are safe."""
-    peak = max(-float(rows.min(initial=0)), float(rows.max(initial=0)))
-    exponent = math.frexp(peak)[1]
-    scaled = np.empty(rows.shape, np.float32)
-    np.ldexp(rows, -exponent, out=scaled, dtype=float_dtype(rows.dtype))
-    return scaled, math.ldexp(1, exponent)
+    """Return the rows in a unit, a power of two, in which their squares are safe.
+
+    Outliers are scaled down to ordinary rows, or they would take atoms for themselves.
+    """
+    norms = np.sqrt(row_energies(rows))
+    long = np.quantile(norms[norms > 0], 0.99, method="lower") if norms.any() else 1
+    unit = math.ldexp(1, math.frexp(long)[1])
+    divisors = np.where(norms > _OUTLIER * long, norms / long, 1) * unit
+    return np.divide(rows, divisors[:, None], np.empty(rows.shape, np.float32)), unit
 
 
 def _duplicates(atoms: np.ndarray) -> np.ndarray:
     """Tell which unit atoms repeat an earlier one."""
-    likeness = Atoms(atoms, np.float32).gram[:, : len(atoms)]
-    first_like = ((likeness > _DUPLICATE) | (likeness < -_DUPLICATE)).argmax(axis=1)
-    return first_like < np.arange(len(atoms))
+    cosines = Atoms(atoms, np.float32).gram[:, : len(atoms)]
+    first_alike = ((cosines > _DUPLICATE) | (cosines < -_DUPLICATE)).argmax(axis=1)
+    return first_alike < np.arange(len(atoms))

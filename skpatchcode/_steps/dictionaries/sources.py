@@ -1,6 +1,7 @@
 """Where atoms come from: the step before, an array, a learner, or the rows."""
 
 import warnings
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +12,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core.parameters import Seed
 from ..._core.patches import Patches
 from ..._core.values import check_finite_rows, float_dtype
-from .base import Dictionary, WithAtoms
+from ..._solvers.atoms import check_gram_size
+from .base import Dictionary
+from .handover import WithAtoms
 from .random import RandomPatchDictionary, draw_atoms
 
 #: What a ``dictionary`` parameter may be.
@@ -21,9 +25,12 @@ AtomSource: TypeAlias = ArrayLike | BaseEstimator | None
 
 
 def find_atoms(
-    X: Any, rows: np.ndarray, dictionary: Any, random_state: Any
+    X: Any, rows: np.ndarray, dictionary: Any, random_state: Seed, for_gram: bool = True
 ) -> np.ndarray:
-    """Take atoms from the step before, else from ``dictionary``, else from the rows."""
+    """Take atoms from the step before, else from ``dictionary``, else from the rows.
+
+    With ``for_gram``, too many for a Gram matrix are refused before they are made.
+    """
     if isinstance(X, WithAtoms):
         if dictionary is not None:
             raise ValueError(
@@ -32,6 +39,9 @@ def find_atoms(
             )
         atoms = X.components_
     elif hasattr(dictionary, "fit"):
+        for name in ("n_components", "n_clusters") if for_gram else ():
+            if isinstance(count := getattr(dictionary, name, None), Integral):
+                check_gram_size(int(count))
         atoms = _learn(dictionary, X, rows, random_state)
     elif np.isscalar(dictionary):
         raise ValueError(
@@ -74,7 +84,7 @@ def warn_if_fitted(dictionary: Any) -> None:
     )
 
 
-def _learn(dictionary: Any, X: Any, rows: np.ndarray, random_state: Any) -> np.ndarray:
+def _learn(dictionary: Any, X: Any, rows: np.ndarray, random_state: Seed) -> np.ndarray:
     warn_if_fitted(dictionary)
     learner = clone(dictionary)
     if not isinstance(learner, FrozenEstimator):

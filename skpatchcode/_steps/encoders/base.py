@@ -28,7 +28,7 @@ from ..._solvers.atoms import Atoms
 from ..._solvers.blocks import decode_all, encode_blocks, join_blocks
 from ..._solvers.coder import Coder, Encoding
 from ..._solvers.gpu import check_device, is_gpu_tensor, on_host
-from ..dictionaries.base import WithAtoms
+from ..dictionaries.handover import Decoded, WithAtoms
 from ..dictionaries.sources import AtomSource, check_atoms, find_atoms, warn_if_fitted
 
 CoderT = TypeVar("CoderT", bound=Coder)
@@ -61,6 +61,7 @@ class Encoder(
     random_state: Seed = None
     #: The parameter, in the data's units, that ``fit`` chooses if it is None.
     _level: str | None = None
+    _needs_gram = False
 
     @abstractmethod
     def make_coder(self, atoms: Atoms) -> CoderT:
@@ -89,7 +90,16 @@ class Encoder(
             patches = check_patches(X, self, coded=True)
             rows = self._decode(patches.data, patches)
             return replace(patches, data=rows, is_coded=False, mark=None)
-        return self._decode(X)
+        rows = self._decode(X)
+        is_square = len(self.components_) == rows.shape[1]
+        return rows.view(Decoded) if is_square and self.dictionary is None else rows
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the codes. The names of a dictionary step's codes are passed over."""
+        self._check_fitted()
+        if self.dictionary is None and np.size(input_features) == len(self.components_):
+            input_features = None
+        return super().get_feature_names_out(input_features)
 
     @property
     def components_(self) -> np.ndarray:
@@ -128,8 +138,13 @@ class Encoder(
         check_finite_rows(rows, indptr=indptr, allow_nan=self.missing == "ignore")
         source = X if isinstance(X, WithAtoms | Patches) else rows
         dictionary = on_host(self.dictionary)
-        self.components_ = find_atoms(source, rows, dictionary, self.random_state)
-        self._finish_fit(self._atoms[float_dtype(rows.dtype)], rows, patches)
+        self.components_ = find_atoms(
+            source, rows, dictionary, self.random_state, self._needs_gram
+        )
+        atoms = self._atoms[float_dtype(rows.dtype)]
+        if self._needs_gram:
+            _ = atoms.gram
+        self._finish_fit(atoms, rows, patches)
         if self._level:
             is_chosen = getattr(self, self._level) is None
             data = rows if patches is None else patches

@@ -73,6 +73,7 @@ class CGSparseCoder(Encoder[LassoCoder]):
 
     __module__ = "skpatchcode"
     _level = "l1_penalty"
+    _learns_from_rows = True
 
     def __init__(
         self,
@@ -125,8 +126,6 @@ class CGSparseCoder(Encoder[LassoCoder]):
     def _finish_fit(
         self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
     ) -> None:
-        if self.variant == "orthant":
-            _ = atoms.gram
         if self.l1_penalty is None:
             # Undumped, the paper's codes are dense at any useful penalty.
             is_aimed = self.target_ratio is not None or self.dumping_factor > 0
@@ -145,5 +144,5 @@ class CGSparseCoder(Encoder[LassoCoder]):
         self.n_iter_ = max(1, encode_all(self.make_coder(atoms), few).n_steps)
 
     @property
-    def _learns_from_rows(self) -> bool:
-        return True
+    def _needs_gram(self) -> bool:  # type: ignore[override]
+        return self.variant == "orthant"

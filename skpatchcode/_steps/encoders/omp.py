@@ -64,6 +64,7 @@ class OMPEncoder(Encoder[OMPCoder]):
     """
 
     __module__ = "skpatchcode"
+    _needs_gram = True
 
     def __init__(
         self,
@@ -121,12 +122,6 @@ class OMPEncoder(Encoder[OMPCoder]):
             selection=self.selection,
             has_budget=self.compression_ratio is not None,
         )
-
-    def _finish_fit(
-        self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
-    ) -> None:
-        super()._finish_fit(atoms, rows, patches)
-        _ = atoms.gram
 
     def _encode(
         self, coder: Coder, rows: np.ndarray, patches: Patches | None
