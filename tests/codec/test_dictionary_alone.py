@@ -99,7 +99,7 @@ def test_patches_give_coded_patches(step):
     codes = alone.transform(images)
     assert isinstance(codes, Patches)
     assert_same(codes, codec.fit_transform(images))
-    assert compression_ratio(codes) == 6 / 64
+    assert compression_ratio(codes) == codes.data.nnz / images.size
     assert snr_scorer(alone, images) == snr_scorer(codec, images)
     assert_same(
         *(

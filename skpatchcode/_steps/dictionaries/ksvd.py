@@ -207,7 +207,7 @@ class KSVDDictionary(Dictionary):
         ):
             # The cap keeps the memory shorter than a pass: none, with a single batch.
             earlier = min(self.n_samples_seen_, _FORGETTING * (n_distinct - len(batch)))
-            self.n_samples_seen_ = earlier + len(batch)
+            self.n_samples_seen_ = int(earlier) + len(batch)
             fading = (earlier / self.n_samples_seen_) ** _FORGETTING
             self.atom_energies_ = self.atom_energies_ * fading
             energy += self._step(rows[batch], unit, min(trial_rows, n_distinct))
