@@ -1,5 +1,7 @@
 """What counts as a set of images, and the base of the steps that take one."""
 
+from collections.abc import Callable
+from functools import wraps
 from operator import lt
 from os import PathLike
 from typing import Any, Self, TypeAlias
@@ -23,6 +25,17 @@ _CURES = "Write [image] for one image, or put RowsToImages first for flat rows."
 class ContainerTransformer(TransformerMixin, BaseEstimator):
     """Base of the steps whose input is images or ``Patches``, not a matrix."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        if cls.get_feature_names_out is ContainerTransformer.get_feature_names_out:
+            options["auto_wrap_output_keys"] = None  # It has no columns for a frame.
+            if "transform" in vars(cls):
+                cls.transform = _keeping_index(cls.transform)
+        super().__init_subclass__(**options)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray | None:
+        """Return None: images and patches have no columns. Later steps name theirs."""
+        return None
+
     def set_output(self, *, transform: str | None = None) -> Self:
         """Do nothing: images and patches do not fit in a data frame."""
         return self
@@ -42,6 +55,25 @@ class StatelessTransformer(ContainerTransformer):
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
+
+
+def _keeping_index(transform: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a ``transform`` that is given a pandas Series of images return one."""
+
+    @wraps(transform)
+    def wrapper(self: BaseEstimator, X: Any, *args: Any, **options: Any) -> Any:
+        result = transform(self, X, *args, **options)
+        is_labelled = hasattr(X, "iloc") and isinstance(result, list)
+        return as_series(result, X.index) if is_labelled else result
+
+    return wrapper
+
+
+def as_series(images: Images, index: Any) -> Any:
+    """Return a pandas Series of images, from which a later step takes the labels."""
+    import pandas as pd
+
+    return pd.Series(np.fromiter(images, object, len(images)), index)
 
 
 def common_dtype(images: Images) -> np.dtype:
@@ -94,7 +126,7 @@ def _check_stack(X: np.ndarray, n_axes: int) -> np.ndarray:
     if X.ndim == n_axes or is_ambiguous(X.shape, n_axes):
         raise ValueError(
             f"An array of shape {X.shape} is ambiguous: it may be one image or a set. "
-            f"{_CURES}"
+            f"{_CURES} For a set of narrow images, write list(images)."
         )
     if X.ndim - n_axes not in (1, 2):
         raise ValueError(
@@ -107,8 +139,35 @@ def _check_stack(X: np.ndarray, n_axes: int) -> np.ndarray:
 
 
 def is_ambiguous(shape: tuple[int, ...], n_axes: int = 2) -> bool:
-    """Tell whether a stack of this shape could be mistaken for one colour image."""
-    return len(shape) == n_axes + 1 and shape[-1] in (3, 4)
+    """Tell whether a stack's last axis is so short that it may be one image's channels.
+
+    Any other array that a step is given has its samples on the first axis.
+    """
+    if len(shape) != n_axes + 1:
+        return False
+    return shape[-1] in (3, 4) or shape[-1] < 3 < shape[-2]
+
+
+def check_image_or_set(X: Any, n_axes: int = 2, *, strict: bool = True) -> Images:
+    """Read an argument that may be one image or a set, as a set.
+
+    A cube could be either. Unless its first axis is the odd one out, ``strict``
+    refuses it: set that wherever the reading changes the answer.
+    """
+    if isinstance(X, list | tuple) and (not X or np.ndim(X[0]) >= n_axes):
+        return check_layout(X, n_axes)
+    refuse_masked(X)
+    array = np.asarray(X)
+    shape = array.shape
+    if array.dtype != object and (len(shape) <= n_axes or is_ambiguous(shape, n_axes)):
+        return check_layout([np.array(array, ndmin=n_axes, copy=None)], n_axes)
+    is_cube = len(shape) == n_axes + 1 > 2 and min(shape) > 1
+    if strict and is_cube and np.ptp(np.log(shape[:-1])) <= np.ptp(np.log(shape[1:])):
+        raise ValueError(
+            f"An array of shape {shape} is ambiguous: it may be {shape[0]} images, "
+            f"or one with {shape[-1]} channels. Write list(images) or [image]."
+        )
+    return check_layout(array, n_axes)
 
 
 def check_pixels(

@@ -16,7 +16,7 @@ class _Wrapped(TransformerMixin):
 
 def as_output(step: Any, X: Any, result: Any) -> Any:
     """Apply a step's ``set_output`` to its result for ``X``, if that is a matrix."""
-    if isinstance(result, np.ndarray) or sparse.issparse(result):
+    if (isinstance(result, np.ndarray) and result.ndim == 2) or sparse.issparse(result):
         return _Wrapped.transform(step, X, result)
     return result
 

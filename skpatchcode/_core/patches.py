@@ -12,7 +12,8 @@ from scipy import sparse
 class Patches:
     """The patches of a set of images, with all that stitching them needs.
 
-    ``len`` counts images and indexing selects images, so labels stay aligned.
+    ``len`` counts images and indexing selects images, so labels stay aligned, also in
+    ``train_test_split`` and cross-validation.
 
     Attributes
     ----------
@@ -40,7 +41,8 @@ class Patches:
     is_coded : bool
         Whether ``data`` holds codes.
     mark : str or None
-        A checksum of what made the codes, so that no other fit decodes them.
+        A checksum of each fitted step that changed ``data``, so that no other fit
+        decodes it.
 
     Examples
     --------
@@ -86,6 +88,11 @@ class Patches:
         cells = -(-np.asarray(self.image_shapes) // self.patch_size)
         return offsets(cells.prod(axis=1))
 
+    @property
+    def shape(self) -> tuple[int]:
+        """The number of images, where scikit-learn looks for it."""
+        return (len(self),)
+
     def __len__(self) -> int:
         return len(self.indptr) - 1
 
@@ -125,14 +132,22 @@ class Patches:
         data = image.data.toarray() if sparse.issparse(image.data) else image.data
         return data.reshape(len(np.unique(image.positions[:, 0])), -1, data.shape[1])
 
-    def check_mark(self, mark: str) -> None:
-        """Raise ``ValueError`` if a step with another mark made these codes."""
-        if self.mark not in (None, mark):
+    def add_mark(self, mark: str) -> str:
+        """Return ``mark`` as it is after a step with this checksum."""
+        return f"{self.mark}|{mark}" if self.mark else mark
+
+    def check_mark(self, mark: str) -> str | None:
+        """Require that a step with this checksum made ``data``; undo ``add_mark``."""
+        if self.mark is None:
+            return None
+        before, found, _ = f"|{self.mark}|".rpartition(f"|{mark}|")
+        if not found:
             raise ValueError(
                 "These codes were made with other atoms, another threshold or another "
-                f"kind of encoder: their mark is {self.mark!r} and this step's is "
-                f"{mark!r}. Use the fitted codec that made them, or encode again."
+                f"fit: their mark is {self.mark!r} and this step's is {mark!r}. Use "
+                "the fitted codec that made them, or encode again."
             )
+        return before[1:] or None
 
     def validate(self) -> None:
         """Raise ``ValueError`` if the fields contradict each other."""

@@ -9,7 +9,7 @@ from .stencil import filter_line
 
 def energies(reference: np.ndarray, estimate: np.ndarray, filtered: bool) -> np.ndarray:
     """Return a (2, n) array for two stacks, after the Laplacian if ``filtered``."""
-    dtype, shape = np.result_type(reference, estimate), (*reference.shape[:2], -1)
+    dtype, shape = reference.dtype, (*reference.shape[:2], -1)
     a, b = (read_only(stack, dtype).reshape(shape) for stack in (reference, estimate))
     out, lines = np.zeros((2, len(a))), np.empty((2, a.shape[2]), dtype)
     _energies(a, b, a.shape[2] // reference.shape[2], filtered, lines, out)

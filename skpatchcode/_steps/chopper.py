@@ -1,12 +1,14 @@
 """The estimator that cuts images into patches and stitches them back."""
 
 import math
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
+from .._core.errors import ParameterError
 from .._core.images import (
     Images,
     StatelessTransformer,
@@ -20,7 +22,7 @@ from .._core.threads import thread_map, threads_if_large
 from .._kernels.jit import read_only
 from .._tiling.background import cell_means
 from .._tiling.contrast import centred_corners, contrast_peaks
-from .._tiling.grid import Size, grid_corners
+from .._tiling.grid import Size, grid_corners, grid_shape
 from .._tiling.pixels import MAX_PATCH_VALUES, cut, stitch
 
 
@@ -49,7 +51,8 @@ class PatchChopper(StatelessTransformer):
         Contrast is multiplied by one minus a Gaussian of this width around each peak.
         None means 3/8 of the patch's side.
     threshold : float, default=0.1
-        Contrast chopping stops at this share of the first peak.
+        Contrast chopping stops at this share of the highest peak. A few extreme pixels
+        get patches of their own, and do not count as that peak.
     n_jobs : int, default=None
         The number of threads. None uses this process's share of the cores.
 
@@ -98,28 +101,23 @@ class PatchChopper(StatelessTransformer):
         size, stride = self._check_parameters()
         images = check_layout(X)
         check_fits_patch(images, size)
-        images = check_pixels(images)
-        patch_shape, dtype = size + images[0].shape[2:], images[0].dtype
-        shapes = [image.shape[:2] for image in images]
-
+        patch_shape = size + images[0].shape[len(size) :]
+        shapes = [image.shape[: len(size)] for image in images]
+        length = math.prod(patch_shape)
         if stride:
-            grids = {shape: grid_corners(shape, size, stride) for shape in set(shapes)}
+            counts = {s: math.prod(grid_shape(s, size, stride)) for s in set(shapes)}
+            _check_count(sum(map(counts.__getitem__, shapes)), length)
+            grids = {shape: grid_corners(shape, size, stride) for shape in counts}
+        images = check_pixels(images)
+        if stride:
             corners = [grids[shape] for shape in shapes]
         else:
-            corners = [
-                centred_corners(points, shape, size)
-                for points, shape in zip(
-                    self._centres(images, size), shapes, strict=True
-                )
-            ]
-        indptr = offsets([len(own) for own in corners])
-        n_patches, length = int(indptr[-1]), math.prod(patch_shape)
-        if n_patches * length > MAX_PATCH_VALUES:
-            raise ValueError(
-                f"{n_patches:,} patches of {length} values are more than the "
-                f"{MAX_PATCH_VALUES:,} values that one call may make. Raise stride, or "
-                "pass fewer images at a time."
+            corners = list(
+                map(centred_corners, self._centres(images, size), shapes, repeat(size))
             )
+        indptr = offsets([len(own) for own in corners])
+        n_patches, dtype = int(indptr[-1]), images[0].dtype
+        _check_count(n_patches, length)
 
         n_channels = math.prod(patch_shape[2:])
         background = None
@@ -204,3 +202,12 @@ class PatchChopper(StatelessTransformer):
                 "grid has a stride."
             )
         return size, None
+
+
+def _check_count(n_patches: int, length: int) -> None:
+    if n_patches * length > MAX_PATCH_VALUES:
+        raise ParameterError(
+            "{:,} patches of {} values are more than the {:,} values that one call may "
+            "make. Raise {stride}, or pass fewer images at a time.",
+            *(n_patches, length, MAX_PATCH_VALUES),
+        )

@@ -1,11 +1,13 @@
 """Apply any scikit-learn transformer to each patch."""
 
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -71,20 +73,47 @@ class PerPatch(ContainerTransformer):
         data = _apply(self.transformer_.transform, patches.data)
         steps = flatten_steps(self.transformer_)
         encodes = sparse.issparse(data) or any(isinstance(s, Encoder) for s in steps)
-        return replace(patches, data=data, is_coded=patches.is_coded or encodes)
+        mark = patches.add_mark(self._mark())
+        return replace(
+            patches, data=data, is_coded=patches.is_coded or encodes, mark=mark
+        )
 
     @available_if(lambda self: hasattr(self.transformer, "inverse_transform"))
     def inverse_transform(self, X: Patches) -> Patches:
         """Apply the transformer's inverse to the rows."""
         check_is_fitted(self)
         patches = check_patches(X, self)
+        mark = patches.check_mark(self._mark())
         data = _apply(self.transformer_.inverse_transform, patches.data)
-        return replace(patches, data=data, is_coded=self.takes_codes_)
+        return replace(patches, data=data, is_coded=self.takes_codes_, mark=mark)
+
+    def _mark(self) -> str:
+        return f"{zlib.crc32(b''.join(_state(self.transformer_))):08x}"
 
 
-def _apply(method: Any, data: Any) -> Any:
+def _state(value: object) -> Iterator[bytes]:
+    """Yield an estimator's public numbers and words, which pickling leaves as is."""
+    if isinstance(value, Encoder) and hasattr(value, "components_"):
+        yield value._coder().mark.encode()
+    elif isinstance(value, BaseEstimator):
+        yield type(value).__name__.encode()
+        for name, item in sorted(vars(value).items()):
+            if name[0] != "_" and name not in ("n_jobs", "verbose", "copy"):
+                yield from _state(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _state(item)
+    elif sparse.issparse(value):
+        yield from _state(value.data)
+    elif np.isscalar(value) or (
+        isinstance(value, np.ndarray) and value.dtype != object
+    ):
+        yield np.asarray(value).tobytes()
+
+
+def _apply(method: Callable[[Any], Any], data: Any) -> Any:
     n_rows = data.shape[0]
-    # Transformers refuse zero rows, so a stand-in finds the result's width and type.
+    # Transformers refuse zero rows, so a row of ones finds the result's width and type.
     result = method(data.copy() if n_rows else np.ones((1, data.shape[1]), data.dtype))
     result = sparse.csr_array(result) if sparse.issparse(result) else np.asarray(result)
     return result if n_rows else result[:0]

@@ -4,21 +4,27 @@ import math
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn.base import TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .._core.images import (
     StatelessTransformer,
+    as_series,
     check_images,
     check_pixels,
     is_ambiguous,
 )
+from .._core.output import MatrixOutputMixin, as_output
 from .._core.parameters import check_int, check_option
 from .._core.values import refuse_masked
 
 
-class RowsToImages(StatelessTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class RowsToImages(MatrixOutputMixin, StatelessTransformer):
     """Reshape a matrix with one flattened image per row.
+
+    The result is an (n, H, W) or (n, H, W, C) array. With pandas output set, a data
+    frame gives a Series of images instead, so that later steps keep its index.
 
     Parameters
     ----------
@@ -33,8 +39,8 @@ class RowsToImages(StatelessTransformer, auto_wrap_output_keys=None):  # type: i
 
     Notes
     -----
-    Grey images 3 or 4 pixels wide get a channel axis of length 1, so that the set is
-    not mistaken for one colour image.
+    Grey images so narrow that the set could be mistaken for one image with channels
+    get a channel axis of length 1.
 
     Examples
     --------
@@ -62,8 +68,7 @@ class RowsToImages(StatelessTransformer, auto_wrap_output_keys=None):  # type: i
         self._row_shape(self._check_rows(X, reset=True).shape[1])
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return an (n, H, W) or (n, H, W, C) array."""
+    def _transform(self, X: Any) -> Any:
         rows = self._check_rows(X, reset=False)
         shape = self._row_shape(rows.shape[1])
         images = rows.reshape((len(rows), *shape), order=self.order)
@@ -71,11 +76,15 @@ class RowsToImages(StatelessTransformer, auto_wrap_output_keys=None):  # type: i
             images = np.moveaxis(images, 1 + self.channel_axis % 3, -1)
         elif is_ambiguous(images.shape):
             images = images[..., None]
-        return np.asarray(check_pixels(images))
+        images = np.asarray(check_pixels(images))
+        keeps_index = hasattr(X, "iloc") and hasattr(
+            as_output(self, X, rows[:, :0]), "iloc"
+        )
+        return as_series(images, X.index) if keeps_index else images
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return one row per image."""
-        images = check_images(X)
+        images = check_images(list(X) if is_ambiguous(getattr(X, "shape", ())) else X)
         for i, image in enumerate(images if isinstance(images, list) else []):
             if image.shape != images[0].shape:
                 raise ValueError(f"Image {i} differs in shape from image 0.")
@@ -89,9 +98,10 @@ class RowsToImages(StatelessTransformer, auto_wrap_output_keys=None):  # type: i
             )
         return stack.reshape((len(stack), -1), order=self.order)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return no names, as images have no columns; later steps name their own."""
-        return np.array([], object)
+    def get_feature_names_out(self, input_features: Any = None) -> None:
+        """Return None: images have no columns. Later steps name theirs."""
+
+    set_output = TransformerMixin.set_output
 
     def _check_rows(self, X: Any, reset: bool) -> np.ndarray:
         refuse_masked(X)

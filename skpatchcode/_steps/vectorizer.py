@@ -13,7 +13,7 @@ from .._core.parameters import check_flag
 from .._core.patches import Patches, check_patches
 
 
-class PatchVectorizer(ContainerTransformer):
+class PatchVectorizer(ContainerTransformer, auto_wrap_output_keys=None):
     """Lay :class:`Patches` out as a matrix with one row per image, for a classifier.
 
     A row holds the image's codes (or pixels) patch after patch, then the removed means,
@@ -63,6 +63,8 @@ class PatchVectorizer(ContainerTransformer):
         check_is_fitted(self)
         patches = check_patches(X, self, coded=self.layout_.is_coded)
         _check_layout(patches, self.layout_)
+        if self.layout_.mark:
+            patches.check_mark(self.layout_.mark)
         parts = [part.reshape((len(patches), -1)) for part in _parts(patches).values()]
         if not self.sparse_output:
             return np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])
@@ -93,6 +95,22 @@ class PatchVectorizer(ContainerTransformer):
             image_shapes=np.tile(layout.image_shapes, (n_images, 1)),
             **parts,
         )
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return names such as ``patch3_code7`` and ``patch3_mean0``."""
+        check_is_fitted(self)
+        value = "code" if self.layout_.is_coded else "value"
+        forms = {
+            "data": "patch{}_" + value + "{}",
+            "means": "patch{}_mean{}",
+            "background": "cell{}_mean{}",
+        }
+        names = [
+            forms[name].format(*place)
+            for name, part in _parts(self.layout_).items()
+            for place in np.ndindex(part.shape)
+        ]
+        return np.array(names, object)
 
 
 def _parts(patches: Patches) -> dict[str, Any]:

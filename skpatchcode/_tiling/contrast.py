@@ -4,11 +4,15 @@ import math
 
 import numpy as np
 
+from .._core.levels import value_range
 from .._kernels.gaussian import smooth
 from .._kernels.jit import read_only
 from .._kernels.stencil import laplacian
-from .grid import Size
+from .grid import Size, tiles
 from .peaks import pick_peaks
+
+# The filters run on squares of this side, which stay in cache.
+_TILE = 512
 
 
 def centred_corners(points: np.ndarray, shape: Size, size: Size) -> np.ndarray:
@@ -22,27 +26,40 @@ def centred_corners(points: np.ndarray, shape: Size, size: Size) -> np.ndarray:
 def contrast_map(image: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
     """Sum the magnitudes of scale-normalised Laplacians of Gaussian, over channels too.
 
-    Contrast that rounding could explain is zero.
+    Contrast that rounding could explain is zero. An outlier is as high as the highest
+    peak, and adds nothing to the pixels around it.
     """
-    planes = image.reshape(*image.shape[:2], -1).transpose(2, 0, 1)
-    contrast = np.zeros(image.shape[:2], image.dtype)
-    for plane in planes:
-        low, high = plane.min(), plane.max()
+    contrast, outliers = np.zeros(image.shape[:2], image.dtype), []
+    for plane in np.moveaxis(np.atleast_3d(image), 2, 0):
+        low, high = value_range([plane])
         # Rounding in the pixels themselves, and then in the filters.
-        level = 4 * max(-low, high) * len(sigmas) + 4 * (high - low) * np.dot(
-            sigmas, sigmas
-        )
-        centred, total = plane - low, np.zeros_like(contrast)
-        for sigma in sigmas:
-            response = laplacian(smooth(centred, sigma)[None])[0]
-            total += np.abs(response, out=response) * sigma**2
-        np.add(
-            contrast,
-            total,
-            out=contrast,
-            where=total > level * np.finfo(image.dtype).eps,
-        )
+        level = max(-low, high) * len(sigmas) + (high - low) * np.dot(sigmas, sigmas)
+        level *= 4 * np.finfo(image.dtype).eps
+        places = np.flatnonzero((plane < low) | (plane > high))
+        if len(places):
+            outliers.append(places)
+            plane = plane.copy()
+            plane.flat[places] = _median_around(plane, places).clip(low, high)
+        margin = int(4 * max(sigmas) + 0.5) + 1  # The filters' reach.
+        for tile in tiles(plane.shape, (max(_TILE, 16 * margin),) * 2, margin):
+            centred = plane[tile.area] - low
+            total = np.zeros_like(centred)
+            for sigma in sigmas:
+                response = laplacian(smooth(centred, sigma)[None])[0]
+                np.abs(response, out=response)
+                total += np.multiply(response, sigma**2, out=response)
+            total *= total > level
+            contrast[tile.own] += total[tile.inner]
+    if outliers:
+        contrast.flat[np.concatenate(outliers)] = contrast.max() or 1
     return contrast
+
+
+def _median_around(plane: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the median of the 3×3 pixels around each of these flat places."""
+    centres = np.array(np.unravel_index(places, plane.shape))
+    around = centres[..., None] + np.indices((3, 3)).reshape(2, 1, 9) - 1
+    return np.median(plane.flat[np.ravel_multi_index(around, plane.shape, "clip")], 1)
 
 
 def contrast_peaks(
@@ -50,14 +67,10 @@ def contrast_peaks(
 ) -> np.ndarray:
     """Return the (row, column) of each greedily chosen peak, highest first."""
     contrast = contrast_map(image, sigmas)
-    highest = contrast.max()
-    if highest == 0:
-        return np.empty((0, 2), np.int64)
+    contrast /= contrast.max() or 1
     radius = min(math.ceil(4 * decay), max(contrast.shape))
     bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / decay) ** 2)
     damping = read_only(1 - np.outer(bell, bell), np.float32)
-    scores = (contrast / highest).astype(np.float32, copy=False)
     floor = max(float(threshold), float(np.finfo(np.float32).eps))
-    return np.column_stack(
-        np.divmod(pick_peaks(scores, damping, floor), scores.shape[1])
-    )
+    peaks = pick_peaks(contrast.astype(np.float32, copy=False), damping, floor)
+    return np.column_stack(np.divmod(peaks, contrast.shape[1]))

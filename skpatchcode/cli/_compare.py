@@ -55,7 +55,7 @@ def _measure(originals: Any, path: Path, gray: bool, progress: bool) -> dict[str
         "file": str(path),
         "images": len(images),
         "snr": spc.metrics.snr(originals, images),
-        "snrl": spc.metrics.snrl(originals, images),
+        "snrl": spc.metrics.snrl(list(originals), list(images)),
         **sizes,
     }
 

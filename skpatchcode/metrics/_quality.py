@@ -3,10 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
-from .._core.images import Images, check_images, is_ambiguous
-from .._core.values import refuse_masked
+from .._core.images import Images, check_image_or_set, check_pixels, common_dtype
 from .._kernels.energy import energies
+from .._kernels.stencil import laplacian
+
+# Below this, the squares of float64 values may have underflowed.
+_LEAST_ENERGY = 1e-280
 
 
 def snr(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
@@ -15,8 +19,9 @@ def snr(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
     Parameters
     ----------
     reference, estimate : image or set of images
-        An (H, W) array is one image, and so is (H, W, C) with 1, 3 or 4 channels.
-        Other arrays, and lists of images, are sets.
+        An (H, W) array is one image, and so is (H, W, C) with up to 4 channels. Other
+        arrays, and lists of images, are sets. Where that matters, an array that looks
+        like one image of many bands is refused: write ``[image]`` or ``list(images)``.
     per_image : bool, default=False
         Whether to return one ratio per image. Otherwise the energies are summed over
         the set first, so that one flat image cannot swamp the score.
@@ -31,7 +36,7 @@ def snr(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
     >>> snr(np.full((4, 4), 10), np.full((4, 4), 11))
     20.0
     """
-    return _decibels(measure(reference, estimate, laplacian=False), per_image)
+    return _compare(reference, estimate, False, per_image)
 
 
 def snrl(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
@@ -54,12 +59,25 @@ def snrl(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
     >>> round(snrl(np.eye(5), 0.9 * np.eye(5) + 7), 6)
     20.0
     """
-    return _decibels(measure(reference, estimate, laplacian=True), per_image)
+    return _compare(reference, estimate, True, per_image)
 
 
-def measure(reference: Any, estimate: Any, *, laplacian: bool) -> np.ndarray:
-    """Return a (2, n_images) array: the energies of the signals and of the errors."""
-    references, estimates = _as_set(reference), _as_set(estimate)
+def _compare(reference: Any, estimate: Any, filtered: bool, per_image: bool) -> Any:
+    strict = filtered or per_image
+    sets = (check_image_or_set(X, strict=strict) for X in (reference, estimate))
+    return decibels(measure(*sets, filtered=filtered), per_image)
+
+
+def decibels(norms: np.ndarray, per_image: bool = False) -> Any:
+    """Return the ratio of the norms that ``measure`` gives."""
+    signal, error = norms if per_image else np.hypot.reduce(norms, axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.where(error > 0, 20 * np.log10(signal / error), np.inf)
+    return ratios if per_image else float(ratios)
+
+
+def measure(references: Images, estimates: Images, *, filtered: bool) -> np.ndarray:
+    """Return the (2, n_images) norms of signals and errors, or of their Laplacians."""
     if len(references) != len(estimates):
         raise ValueError(
             f"Got {len(references)} reference images and {len(estimates)} estimates."
@@ -74,23 +92,17 @@ def measure(reference: Any, estimate: Any, *, laplacian: bool) -> np.ndarray:
                 f"Image {i} has shape {a.shape[1:]} in the reference and "
                 f"{b.shape[1:]} in the estimate."
             )
-    return np.hstack([energies(a, b, laplacian) for a, b in pairs])
-
-
-def _as_set(X: Any) -> Images:
-    if isinstance(X, list | tuple) and (not X or np.ndim(X[0]) > 1):
-        return check_images(X)
-    refuse_masked(X)
-    array = np.asarray(X)
-    if array.dtype != object and (
-        array.ndim < 3 or is_ambiguous(array.shape) or array.shape[2:] == (1,)
-    ):
-        return check_images([np.atleast_2d(array)])
-    return check_images(array)
-
-
-def _decibels(measured: np.ndarray, per_image: bool) -> Any:
-    signal, error = measured if per_image else measured.sum(axis=1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = np.where(error > 0, 10 * np.log10(signal / error), np.inf)
-    return ratios if per_image else float(ratios)
+    dtype = np.result_type(common_dtype(references), common_dtype(estimates))
+    squares = np.hstack(
+        [energies(a.astype(dtype, copy=False), b, filtered) for a, b in pairs]
+    )
+    is_sound = (squares >= _LEAST_ENERGY * (dtype == np.float64)) & (squares < np.inf)
+    norms = np.sqrt(squares)
+    for i in np.flatnonzero(~is_sound.all(axis=0)).tolist():
+        a, b = (
+            check_pixels(images[i][None], first=i, dtype=np.float64)
+            for images in (references, estimates)
+        )
+        a, b = (laplacian(a), laplacian(b)) if filtered else (a, b)
+        norms[:, i] = linalg.norm(a.ravel()), linalg.norm((a - b).ravel())  # It scales.
+    return norms

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._core.dask import is_dask
-from .._core.images import Images
+from .._core.images import Images, check_layout
 from .._core.parameters import check_real
 from .._core.patches import Patches
 from .._core.pipelines import flatten_steps
 from .._core.values import float_dtype
 from .._steps.rows import RowsToImages
 from .._steps.vectorizer import PatchVectorizer
-from ._quality import measure, snr, snrl
+from ._quality import decibels, measure
 from ._size import code_rank, compression_ratio, storage_ratio
 
 
@@ -80,7 +80,8 @@ def evaluate_codec(codec: Pipeline, X: Any) -> CodecReport:
     rebuilt = codec.inverse_transform(codes)
     pair = _as_images(images), _as_images(rebuilt)
     sizes = _ratios(codes, rebuilt)
-    return CodecReport(codes, rebuilt, snr(*pair), snrl(*pair), *sizes, seconds)
+    quality = (decibels(measure(*pair, filtered=each)) for each in (False, True))
+    return CodecReport(codes, rebuilt, *quality, *sizes, seconds)
 
 
 def snr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
@@ -196,7 +197,7 @@ def _round_trip(estimator: Any, X: Any) -> tuple[Any, Any, Any]:
 def _as_images(X: Any) -> Any:
     """Make each row of a matrix an image, so that no filter runs across samples."""
     n_axes = 1 + np.ndim(X[0]) if isinstance(X, list | tuple) else np.ndim(X)
-    return np.asarray(X)[:, None, :, None] if n_axes == 2 else X
+    return np.asarray(X)[:, None, :, None] if n_axes == 2 else check_layout(X)
 
 
 def _ratios(codes: Any, rebuilt: Any) -> tuple[float, float]:
@@ -206,9 +207,9 @@ def _ratios(codes: Any, rebuilt: Any) -> tuple[float, float]:
 
 
 def _finite_snr(images: Any, rebuilt: Any, *, laplacian: bool) -> float:
-    signal, error = measure(images, rebuilt, laplacian=False).sum(axis=1)
-    eps = float(np.finfo(float_dtype(np.asarray(rebuilt[0]).dtype)).eps)
-    floor = max(eps**2 * signal, np.finfo(np.float64).tiny)
+    signal, error = np.hypot.reduce(measure(images, rebuilt, filtered=False), axis=1)
+    eps = float(np.finfo(float_dtype(rebuilt[0].dtype)).eps)
+    floor = max(eps * signal, np.finfo(np.float64).tiny)
     if laplacian:
-        signal, error = measure(images, rebuilt, laplacian=True).sum(axis=1)
-    return float(10 * (np.log10(max(signal, floor)) - np.log10(max(error, floor))))
+        signal, error = np.hypot.reduce(measure(images, rebuilt, filtered=True), axis=1)
+    return float(20 * (np.log10(max(signal, floor)) - np.log10(max(error, floor))))

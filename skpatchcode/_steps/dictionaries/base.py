@@ -60,8 +60,8 @@ class Dictionary(
         if isinstance(X, Patches):
             if not check_patches(X, self).is_coded:
                 return X
-            X.check_mark(self._coder(X.data.dtype).mark)
-            return replace(X, data=self._decode(X.data), is_coded=False, mark=None)
+            mark = X.check_mark(self._coder(X.data.dtype).mark)
+            return replace(X, data=self._decode(X.data), is_coded=False, mark=mark)
         if isinstance(X, Decoded):
             return np.asarray(X)
         may_be_codes = is_own or (n_atoms == n_features and not is_dask(X))
@@ -94,7 +94,7 @@ class Dictionary(
         coder = self._coder(rows.dtype)
         codes: Any = encode_all(coder, rows, self.n_jobs).codes
         if isinstance(X, Patches):
-            return replace(X, data=codes, is_coded=True, mark=coder.mark)
+            return replace(X, data=codes, is_coded=True, mark=X.add_mark(coder.mark))
         return codes.toarray()
 
     def _decode(self, X: Any) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..._core.levels import value_range
 from ..._core.parameters import check_int, check_option
 from ..._core.patches import Patches
 from ..._core.values import float_dtype
@@ -108,23 +109,33 @@ def draw_atoms(
         rows = _fill_missing(rows)
         norms = np.sqrt(row_energies(rows))
     usable = norms > 0
-    if usable.any():  # Not the longest: one outlier would rule out all the rest.
-        some = norms[usable][:: usable.sum() // 4096 + 1]
-        usable = norms > _NEGLIGIBLE * np.quantile(some, 0.99, method="higher")
+    if usable.any():
+        usable = norms > _NEGLIGIBLE * _long_norm(X, norms)
     if not usable.any():
         raise ValueError(
             f"No usable patch for a dictionary among n_samples={len(rows)}: all are "
             "flat or zero. Fit on images with some contrast, or give the atoms."
         )
-    # The first to ring of clocks with exponential waits is a draw without replacement.
-    waits = _draw_waits(X, check_random_state(random_state))
+    # Efraimidis–Spirakis sampling: the least of exponential keys over the weights.
+    keys = _draw_keys(X, check_random_state(random_state))
     if weights is not None and weights.any():
-        waits /= np.maximum(weights / weights.max(), 1e-30)
-    waits[~usable] = np.inf
+        keys /= np.maximum(weights / weights.max(), 1e-30)
+    keys[~usable] = np.inf
     count = min(count, int(usable.sum()))
-    drawn = np.argpartition(waits, count - 1)[:count]
-    drawn = drawn[np.argsort(waits[drawn])]
+    drawn = np.argpartition(keys, count - 1)[:count]
+    drawn = drawn[np.argsort(keys[drawn])]
     return (rows[drawn] / norms[drawn, None]).astype(float_dtype(rows.dtype))
+
+
+def _long_norm(X: np.ndarray | Patches, norms: np.ndarray) -> float:
+    """Return the norm of the long rows, apart from those that hold an outlier."""
+    some = np.flatnonzero(norms)[:: np.count_nonzero(norms) // 1024 + 1]
+    pixels = (X.data if isinstance(X, Patches) else X)[some]
+    if isinstance(X, Patches) and X.means is not None and X.mark is None:
+        pixels = pixels.reshape(len(some), -1, X.n_channels) + X.means[some, None]
+    # Where patches overlap, one outlier is in many of them, but is few of their pixels.
+    most = np.abs(value_range([pixels])).max() * math.sqrt(pixels[0].size)
+    return min(np.quantile(norms[some], 0.99, method="lower"), most or np.inf)
 
 
 def _fill_missing(rows: np.ndarray) -> np.ndarray:
@@ -135,7 +146,7 @@ def _fill_missing(rows: np.ndarray) -> np.ndarray:
     return np.where(known, rows, sums / np.maximum(counts, 1))
 
 
-def _draw_waits(X: np.ndarray | Patches, random: np.random.RandomState) -> np.ndarray:
+def _draw_keys(X: np.ndarray | Patches, random: np.random.RandomState) -> np.ndarray:
     if not isinstance(X, Patches):
         return random.standard_exponential(len(X))
     if X.stride:
@@ -152,9 +163,10 @@ def _draw_waits(X: np.ndarray | Patches, random: np.random.RandomState) -> np.nd
 
 def _contrast(X: Any, rows: np.ndarray) -> np.ndarray:
     if not isinstance(X, Patches) or rows.shape[1] != math.prod(X.patch_shape):
-        return rows.std(axis=1, dtype=np.float64)
+        spreads = rows.std(axis=1, dtype=np.float64)
+        return spreads.clip(max=value_range([spreads])[1] or None)
     # Stitching here spares every grid chop the cost of the filters.
-    centres = np.split(X.positions + np.array(X.patch_shape[:2]) // 2, X.indptr[1:-1])
+    centres = np.split(X.positions + np.array(X.patch_size) // 2, X.indptr[1:-1])
     return np.concatenate(
         [
             contrast_map(image, X.sigmas)[tuple(own.T)]

@@ -88,8 +88,9 @@ class Encoder(
             return map_chunks(self, "inverse_transform", X, (self.n_features_in_,))
         if isinstance(X, Patches):
             patches = check_patches(X, self, coded=True)
-            rows = self._decode(patches.data, patches)
-            return replace(patches, data=rows, is_coded=False, mark=None)
+            rows = self._decode(patches.data)
+            mark = patches.check_mark(self._coder().mark)
+            return replace(patches, data=rows, is_coded=False, mark=mark)
         rows = self._decode(X)
         is_square = len(self.components_) == rows.shape[1]
         return rows.view(Decoded) if is_square and self.dictionary is None else rows
@@ -190,7 +191,9 @@ class Encoder(
         codes = codes if self.sparse_output else codes.toarray()
         if patches is None:
             return codes
-        return replace(patches, data=codes, is_coded=True, mark=coder.mark)
+        return replace(
+            patches, data=codes, is_coded=True, mark=patches.add_mark(coder.mark)
+        )
 
     def _encode(
         self, coder: Coder, rows: np.ndarray, patches: Patches | None
@@ -214,12 +217,9 @@ class Encoder(
         self._warn_unfinished(whole.n_unfinished, len(X))
         return tensors.wrap_codes(whole.codes, coder.n_codes, X, not self.sparse_output)
 
-    def _decode(self, X: Any, patches: Patches | None = None) -> np.ndarray:
+    def _decode(self, X: Any) -> np.ndarray:
         codes = check_codes(X, self._n_features_out)
-        coder = self._coder(codes.dtype)
-        if patches is not None:
-            patches.check_mark(coder.mark)
-        return decode_all(coder, codes, self.n_jobs, self.verbose)
+        return decode_all(self._coder(codes.dtype), codes, self.n_jobs, self.verbose)
 
     def _coder(self, dtype: np.dtype | None = None) -> CoderT:
         """Return the fitted coder for rows of a dtype, or else of the atoms'."""
