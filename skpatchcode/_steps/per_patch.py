@@ -103,7 +103,7 @@ def _state(value: object) -> Iterator[bytes]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _state(item)
-    elif sparse.issparse(value):
+    elif isinstance(value, sparse.sparray | sparse.spmatrix):
         yield from _state(value.data)
     elif np.isscalar(value) or (
         isinstance(value, np.ndarray) and value.dtype != object

@@ -43,7 +43,7 @@ def map_patches(
         sums = np.zeros(pixels.shape)
         add(sums, function(rows), corners, size, means)
         own = map(coverage, map(grid_starts, pixels.shape, size, stride), size)
-        sums -= reduce(np.multiply.outer, own, np.float64(1))[..., None] * pixels
+        sums -= reduce(np.multiply.outer, own)[..., None] * pixels
         whole = (axis[span] for axis, span in zip(counts, part.pixels, strict=True))
         sums /= reduce(np.multiply.outer, whole)[..., None] + prior
         return sums.reshape(image[part.pixels].shape)

@@ -100,7 +100,7 @@ def measure(references: Images, estimates: Images, *, filtered: bool) -> np.ndar
     norms = np.sqrt(squares)
     for i in np.flatnonzero(~is_sound.all(axis=0)).tolist():
         a, b = (
-            check_pixels(images[i][None], first=i, dtype=np.float64)
+            check_pixels([images[i]], first=i, dtype=np.float64)[0][None]
             for images in (references, estimates)
         )
         a, b = (laplacian(a), laplacian(b)) if filtered else (a, b)

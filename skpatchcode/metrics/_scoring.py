@@ -80,8 +80,8 @@ def evaluate_codec(codec: Pipeline, X: Any) -> CodecReport:
     rebuilt = codec.inverse_transform(codes)
     pair = _as_images(images), _as_images(rebuilt)
     sizes = _ratios(codes, rebuilt)
-    quality = (decibels(measure(*pair, filtered=each)) for each in (False, True))
-    return CodecReport(codes, rebuilt, *quality, *sizes, seconds)
+    snr, snrl = (decibels(measure(*pair, filtered=each)) for each in (False, True))
+    return CodecReport(codes, rebuilt, snr, snrl, *sizes, seconds)
 
 
 def snr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
