@@ -4,7 +4,7 @@ from . import io as io
 from . import metrics as metrics
 from . import plotting as plotting
 from ._core.patches import Patches as Patches
-from ._features.features import PooledPatchFeatures as PooledPatchFeatures
+from ._features.pooled import PooledPatchFeatures as PooledPatchFeatures
 from ._restoration.denoiser import SparseDenoiser as SparseDenoiser
 from ._steps.chopper import PatchChopper as PatchChopper
 from ._steps.codec import make_codec as make_codec

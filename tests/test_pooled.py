@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skpatchcode import (
@@ -106,6 +106,59 @@ def test_a_hot_pixel_does_not_set_the_scale():
     images = noise(10, 32, 32).astype(np.float32)
     images[0, 15, 15] = 1e6
     assert small().fit(images).variance_floor_ == pytest.approx(10, rel=0.05)
+
+
+@pytest.mark.parametrize("whiten", [True, False])
+@pytest.mark.parametrize("normalize", [True, False])
+def test_an_outlier_in_fit_leaves_the_features_of_other_images(normalize, whiten):
+    images = np.array([image[:24, :24] for image in photographs()], np.float32)
+    atoms = noise(20, 36) - 128.0
+    encoder = SoftThresholdEncoder(atoms, alpha=0.25) if normalize or whiten else None
+    step = small(encoder, normalize=normalize, whiten=whiten)
+    expected = step.fit(images[:2]).transform(images[2:])
+    images[0, 12, 12] = 1e9
+    actual = step.fit(images[:2]).transform(images[2:])
+    assert np.linalg.norm(actual - expected) < 0.2 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("encoder", [None, omp()])
+def test_the_other_scale_is_refused_and_a_dark_image_is_not(encoder):
+    images, step = photographs(), small(encoder)
+    units = [image / 255 for image in images]
+    with pytest.raises(ValueError, match=r"0–1,.*0–255"):
+        step.fit(units).transform(images)
+    with pytest.raises(ValueError, match=r"0–255,.*0–1\b"):
+        step.fit(images).transform(units)
+    assert np.isfinite(step.transform([images[0] // 128])).all()
+
+
+def test_a_level_that_the_user_gave_is_obeyed_on_any_scale():
+    encoder = SoftThresholdEncoder(np.eye(36), alpha=0.5)
+    step = small(encoder, normalize=False, whiten=False).fit(photographs())
+    assert step.transform([image / 255 for image in photographs()]).any()
+
+
+def test_a_grid_with_too_many_features_is_refused_by_fit():
+    with pytest.raises(ValueError, match=r"800,000,000 features.*Lower grid"):
+        PooledPatchFeatures(grid=500, max_patches=2000).fit(noise(1, 512, 512))
+
+
+def test_pandas_output_leaves_a_dask_array_lazy():
+    images = pytest.importorskip("dask.array").from_array(noise(4, 12, 12), chunks=2)
+    step = small().set_output(transform="pandas")
+    lazy = step.fit_transform(images)
+    assert type(lazy) is type(images)
+    assert_array_equal(lazy.compute(), step.transform(images.compute()))
+
+
+def test_a_union_keeps_the_index_of_a_shuffled_frame():
+    frame = load_digits(as_frame=True).data.sample(30, random_state=0)
+    pooled = make_pipeline(RowsToImages(), small())
+    expected = pooled.fit_transform(frame)
+    union = make_union(pooled, StandardScaler()).set_output(transform="pandas")
+    both = union.fit_transform(frame)
+    assert both.index.equals(frame.index)
+    assert_array_equal(both.iloc[:, :-64], expected)
 
 
 @pytest.mark.parametrize("encoder", [None, omp()])
@@ -301,11 +354,6 @@ def test_a_dct_dictionary_is_told_the_shape_of_the_patches(shape):
     assert step.fit(images).encoder_[0].patch_shape_ == shape
 
 
-def test_a_dictionary_is_no_encoder():
-    with pytest.raises(TypeError, match=r"SoftThresholdEncoder\(DCTDictionary\(\)"):
-        small(DCTDictionary()).fit(noise(2, 12, 12))
-
-
 def test_labels_of_any_form_pass_by_an_encoder_that_ignores_them():
     features = small(omp()).fit_transform(noise(2, 12, 12), [[1], [1, 2]])
     assert features.shape == (2, 4 * 20)
@@ -316,6 +364,6 @@ def test_stopping_early_warns_once_per_call():
     images = noise(50, 32, 32)  # Three batches.
     step = small(coder, n_jobs=2).fit(images)
     for _ in range(2):
-        with pytest.warns(ConvergenceWarning, match=f"^{50 * 27**2} patches") as caught:
+        with pytest.warns(ConvergenceWarning, match="^36450 of 36450 ") as caught:
             step.transform(images)
         assert len(caught) == 1

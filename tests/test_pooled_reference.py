@@ -85,7 +85,7 @@ def test_the_fused_path_equals_the_plain_steps(pooling, colour, dtype):
         n_components=70, pooling=pooling, max_patches=2000, random_state=0
     )
     assert_matches(step, [image.astype(dtype) for image in photographs(colour)])
-    assert isinstance(step._pooler, FusedPooler)
+    assert isinstance(step._fused, FusedPooler)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -131,6 +131,7 @@ ENCODERS = [
     OMPEncoder(np.eye(36)[:5], n_nonzero_coefs=5),
     CGSparseCoder(RandomPatchDictionary(30), l1_penalty=1.0, sparse_output=False),
     make_pipeline(RandomPatchDictionary(30), OMPEncoder(n_nonzero_coefs=2)),
+    RandomPatchDictionary(30),
     make_pipeline(PCA(8), KMeans(4, n_init=1)),
     FunctionTransformer(lambda patches: -1 - patches**2),
 ]
@@ -159,7 +160,7 @@ def test_a_threshold_is_fused_behind_a_dictionary_step_and_when_frozen():
     assert first.transform(images)[:, 9:18].any()
     second = PooledPatchFeatures(FrozenEstimator(first.encoder_), random_state=1)
     assert_matches(second, images)
-    assert {type(first._pooler), type(second._pooler)} == {FusedPooler}
+    assert {type(first._fused), type(second._fused)} == {FusedPooler}
 
 
 @pytest.mark.parametrize("height", range(2, 8))

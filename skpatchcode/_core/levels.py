@@ -112,12 +112,14 @@ def check_scale(name: str, fitted: Scale | None, X: Images | Patches) -> None:
     glimpse = np.abs(_sample_rows(X, 1024)).max(initial=0)
     if fitted_top / _HEADROOM < glimpse < peak * _HEADROOM:
         return
-    top, step = _top_and_step(_sample_rows(X, _MAX_SAMPLE))
+    sample = _sample_rows(X, _MAX_SAMPLE)
+    top, step = _top_and_step(sample)
     (low, low_step), (high, high_step) = sorted([fitted[1:], (top, step)])
     scale = _full_scale(low / _OVERSHOOT)
     is_fine = 0 < low_step < max(high_step, 1) * _FINE_STEP
     if top > peak * _HEADROOM:
-        is_plausible = is_fine or low > _OVERSHOOT
+        is_offset = np.ptp(sample) < peak * _HEADROOM < np.abs(sample).min()
+        is_plausible = (is_fine or low > _OVERSHOOT) and not is_offset
     elif top < fitted_top / _HEADROOM:  # A matrix may lack the means, and look dark.
         is_matrix = isinstance(X, np.ndarray) and X.ndim == 2
         is_plausible = is_fine and not is_matrix and low > scale / _HEADROOM

@@ -11,11 +11,15 @@ from .._core.images import Images, common_dtype
 from .._core.threads import thread_map
 from .._core.values import check_finite_rows
 from .._kernels.jit import read_only
-from .geometry import Geometry, Layout
+from .._tiling.grid import Area, Size, grid_parts
+from .geometry import Axis, Geometry, Layout
 
 
 class Pooler(Protocol):
     """Codes the patches of a batch of images, and pools the codes."""
+
+    #: The most values that a batch's patches, or its result, should have.
+    max_values: int
 
     @property
     def n_codes(self) -> int:
@@ -25,25 +29,18 @@ class Pooler(Protocol):
     def max_patches(self) -> int:
         """The most patches that a batch should have."""
 
-    @property
-    def max_values(self) -> int:
-        """The most values that a batch's patches, or its result, should have."""
-
     def __call__(
         self, images: np.ndarray, layout: Layout, take_max: bool
     ) -> np.ndarray:
-        """Turn finite (n, H, W, C) floats into (n, *layout.grid, n_codes).
-
-        These are each cell's sums, or its maxima.
-        """
+        """Turn finite (n, H, W, C) floats into each cell's sums or maxima of codes."""
 
 
 class _Batch(NamedTuple):
     """Whole images of one size, or a tile of one large image."""
 
     images: slice
-    pixels: tuple[slice, slice]
-    cells: tuple[slice, slice]
+    pixels: Area
+    cells: Area
     layout: Layout
     is_tile: bool
 
@@ -58,11 +55,11 @@ def pool_images(
 ) -> np.ndarray:
     """Return one row per image, ordered by cell row, cell column and code."""
     runs, dtype = geometry.runs(images), common_dtype(images)
-    n_channels, take_max = math.prod(images[0].shape[2:]), pooling == "max"
+    take_max = pooling == "max"
     batches = [
         batch
         for run, layout in runs
-        for batch in _plan(run, layout, geometry, n_channels, pooler)
+        for batch in _plan(run, images[run.start].shape, layout, geometry, pooler)
     ]
 
     features = np.empty((len(images), *geometry.grid, pooler.n_codes), dtype)
@@ -89,29 +86,19 @@ def pool_images(
 
 
 def _plan(
-    run: range, layout: Layout, geometry: Geometry, n_channels: int, pooler: Pooler
+    run: range, shape: Size, layout: Layout, geometry: Geometry, pooler: Pooler
 ) -> Iterator[_Batch]:
     """Cut up a run of images. The cuts in an image depend on its size alone."""
-    n_rows, n_columns = len(layout.rows.starts), len(layout.columns.starts)
-    read = n_channels * math.prod(map(max, geometry.size, geometry.stride))
-    written = pooler.n_codes * math.prod(geometry.grid) / (n_rows * n_columns)
-    room = max(1, min(pooler.max_patches, int(pooler.max_values / max(read, written))))
-
-    width = min(n_columns, max(math.isqrt(room), room // n_rows))
-    height = min(n_rows, room // width)
-    is_tile = (height, width) != (n_rows, n_columns)
-    depth = 1 if is_tile else room // (height * width)
-    crops = [
-        [
-            axis.crop(slice(at, at + step), size)
-            for at in range(0, len(axis.cells), step)
-        ]
-        for axis, step, size in zip(layout, (height, width), geometry.size, strict=True)
-    ]
-    for first, down, across in product(run[::depth], *crops):
-        axes, pixels, cells = zip(down, across, strict=True)
+    n_patches = len(layout.rows.starts) * len(layout.columns.starts)
+    read = math.prod((*shape[2:], *map(max, geometry.size, geometry.stride)))
+    written = pooler.n_codes * math.prod(geometry.grid) / n_patches
+    room = min(pooler.max_patches, int(pooler.max_values / max(read, written)))
+    parts = grid_parts(shape, geometry.size, geometry.stride, room)
+    depth = max(1, room // n_patches)
+    for first, part in product(run[::depth], parts):
+        axes, cells = zip(*map(Axis.crop, layout, part.patches), strict=True)
         chosen = slice(first, min(first + depth, run.stop))
-        yield _Batch(chosen, pixels, cells, Layout(*axes), is_tile)
+        yield _Batch(chosen, part.pixels, cells, Layout(*axes), len(parts) > 1)
 
 
 def _read(images: Images, batch: _Batch, dtype: np.dtype) -> np.ndarray:

@@ -1,112 +1,93 @@
-"""Fit the encoder of whitened patches, and choose the pooler that suits it."""
+"""Check and fit the encoder of whitened patches, which may be a pipeline."""
 
 import math
-from copy import copy
-from typing import Any
 
 import numpy as np
-from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
-from .._core.pipelines import flatten_steps
+from .._core.pipelines import find_step, flatten_steps
 from .._kernels.energy import row_energies
+from .._solvers.gpu import check_device, find_gpu
 from .._steps.dictionaries.base import Dictionary
 from .._steps.dictionaries.random import draw_atoms
 from .._steps.encoders.base import Encoder
 from .._steps.encoders.threshold import SoftThresholdEncoder
-from .batches import Pooler
-from .fused import FusedPooler
-from .steps import last_step, with_last_step
-from .stepwise import StepwisePooler, encode
-from .whitening import Whitener
 
-_N_ATOMS = 1600
-_THRESHOLD = 0.25
+#: The steps that give a coder.
+Native = Encoder | Dictionary
+# Coates and Ng's atoms and threshold.
+_N_ATOMS, _ALPHA = 1600, 0.25
 
 
-def check_encoder(encoder: Any) -> None:
-    """Require None, or a transformer that gives codes."""
-    if encoder is None:
-        return
-    if not (hasattr(encoder, "fit") and hasattr(encoder, "transform")):
+def check_encoder(encoder: BaseEstimator | None, device: str) -> None:
+    """Require None, or a transformer that gives codes on this device."""
+    check_device(device)
+    if encoder is not None and not all(
+        hasattr(encoder, m) for m in ("fit", "transform")
+    ):
         raise TypeError(
             "encoder must be a transformer, such as OMPEncoder(), or None; got "
             f"{encoder!r}. For a number of atoms, write n_components=."
         )
-    if isinstance(last := last_step(encoder), Dictionary):
-        raise TypeError(
-            f"encoder ends in {type(last).__name__}, which makes atoms but no codes. "
-            f"Write SoftThresholdEncoder({last!r}, alpha=0.25, split_sign=True), or "
-            "give it to another encoder."
-        )
+    if device == "cpu":
+        return
+    for last in flatten_steps(encoder)[-1:]:
+        if not isinstance(last, Native):
+            raise ValueError(
+                f"device={device!r} needs an encoder that ends in SoftThresholdEncoder "
+                f"or OMPEncoder; got {type(last).__name__}. Use one, or device='cpu'."
+            )
+    find_gpu(device)
 
 
 def default_encoder(
-    patches: np.ndarray, n_atoms: int | None, whitener: Whitener, random_state: Any
+    patches: np.ndarray, n_atoms: int | None, is_raw: bool, rng: np.random.RandomState
 ) -> SoftThresholdEncoder:
     """Return Coates and Ng's encoder, fitted: random patches and a soft threshold."""
     if patches.any():
-        atoms = draw_atoms(patches, n_atoms or _N_ATOMS, random_state)
+        atoms = draw_atoms(patches, n_atoms or _N_ATOMS, rng)
     else:  # Flat images have nothing to draw, so single pixels serve.
         atoms = np.eye(patches.shape[1], dtype=patches.dtype)[:n_atoms]
-    is_raw = whitener.variance_floor is None and whitener.matrix is None
     unit = math.sqrt(row_energies(patches).sum() / patches.size) if is_raw else 1
-    encoder = SoftThresholdEncoder(atoms, alpha=_THRESHOLD * unit, split_sign=True)
-    return encoder.fit(patches)
+    return SoftThresholdEncoder(atoms, alpha=_ALPHA * unit, split_sign=True).fit(
+        patches
+    )
 
 
-def fit_encoder(
-    encoder: Any,
-    patches: np.ndarray,
-    labels: Any,
+def prepare_encoder(
+    encoder: BaseEstimator,
     patch_shape: tuple[int, ...],
     split_sign: bool,
-    random_state: Any,
-) -> Any:
-    """Fit a clone, whose steps get the seeds and the patch shape that they lack."""
+    rng: np.random.RandomState,
+) -> BaseEstimator:
+    """Return a clone, whose steps get the seeds and the patch shape that they lack."""
     encoder = clone(encoder)
-    # A frozen step is the user's own, and must not be changed.
-    last = next(reversed(flatten_steps(encoder, thaw=False)), None)
-    if split_sign and isinstance(last, SoftThresholdEncoder):
-        last.set_params(split_sign=True)  # Only it can see the negative responses.
+    for last in flatten_steps(encoder, thaw=False)[-1:]:  # Frozen ones are the user's.
+        if split_sign and isinstance(last, SoftThresholdEncoder):
+            last.set_params(split_sign=True)  # It chooses its level for both signs.
     for name, value in encoder.get_params().items():
         parameter = name.rpartition("__")[2] if value is None else None
         if parameter == "random_state":
-            encoder.set_params(**{name: random_state.randint(2**31 - 1)})
-        elif parameter == "patch_shape" and _codes_patches(encoder):
+            encoder.set_params(**{name: rng.randint(2**31 - 1)})
+        elif parameter == "patch_shape" and len(coding_steps(encoder)) == 1:
             encoder.set_params(**{name: patch_shape})
-    with config_context(transform_output="default"):
-        encoder.fit(patches, labels)
-    if isinstance(last, Encoder) and last.n_jobs is None:
-        last.set_params(n_jobs=1)  # From here on, the threads take whole batches.
     return encoder
 
 
-def make_pooler(
-    encoder: Any,
-    whitener: Whitener,
-    patches: np.ndarray,
-    patch_shape: tuple[int, ...],
-    split_sign: bool,
-) -> Pooler:
-    """Return the fused pooler for a soft threshold, and else the general one."""
-    last = last_step(encoder)
-    if isinstance(last, SoftThresholdEncoder):
-        if split_sign and not last.split_sign:  # It is frozen, so a copy splits them.
-            last = copy(last).set_params(split_sign=True)
-            encoder = with_last_step(encoder, last)
-        split_sign = False
-    if type(last) is SoftThresholdEncoder and _codes_patches(encoder):
-        return FusedPooler.fold(whitener, last, patch_shape)
-    n_columns = (
-        len(last.get_feature_names_out())
-        if isinstance(last, Encoder)
-        else encode(encoder, patches[:2].copy()).shape[1]
-    )
-    size = patch_shape[0], patch_shape[1]
-    return StepwisePooler(size, whitener, encoder, n_columns, split_sign)
+def coding_steps(encoder: BaseEstimator) -> list[BaseEstimator]:
+    """List an encoder's steps, but for a dictionary that hands atoms to the last."""
+    match flatten_steps(encoder):
+        case [*others, Dictionary(), Encoder() as last]:
+            return [*others, last]
+        case steps:
+            return steps
 
 
-def _codes_patches(encoder: Any) -> bool:
-    """Tell whether the patches reach the last step as they are."""
-    return all(isinstance(step, Dictionary) for step in flatten_steps(encoder)[:-1])
+def last_step(encoder: BaseEstimator | None) -> BaseEstimator | None:
+    """Return the estimator that makes the codes."""
+    return find_step(encoder, BaseEstimator)
+
+
+def is_native(encoder: BaseEstimator) -> bool:
+    """Tell whether all steps are this library's: thread-safe, and blind to labels."""
+    return all(isinstance(step, Native) for step in coding_steps(encoder))

@@ -1,5 +1,6 @@
 """Where an image's patches lie, and the cell of the grid that each is pooled into."""
 
+import math
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -9,26 +10,27 @@ from .._core.images import Images, check_fits_patch
 from .._tiling.grid import Size, grid_starts
 from .._tiling.sampling import runs_of_one_size
 
+# The longest row: 64 MiB in float32, and far more columns than a classifier takes.
+_MAX_FEATURES = 2**24
+
 
 class Axis(NamedTuple):
     """The patches along one axis: each one's start and cell, both from 0."""
 
     starts: np.ndarray
     cells: np.ndarray
+    step: int
 
     @property
     def counts(self) -> np.ndarray:
         """The number of patches in each cell."""
         return np.bincount(self.cells)
 
-    def crop(self, patches: slice, size: int) -> tuple[Self, slice, slice]:
-        """Return a run of patches as an axis of its own, with its pixels and cells."""
+    def crop(self, patches: slice) -> tuple[Self, slice]:
+        """Return a run of patches as an axis of its own, with its cells."""
         starts, cells = self.starts[patches], self.cells[patches]
-        return (
-            type(self)(starts - starts[0], cells - cells[0]),
-            slice(starts[0], starts[-1] + size),
-            slice(cells[0], cells[-1] + 1),
-        )
+        own = self._replace(starts=starts - starts[0], cells=cells - cells[0])
+        return own, slice(cells[0], cells[-1] + 1)
 
 
 class Layout(NamedTuple):
@@ -41,6 +43,11 @@ class Layout(NamedTuple):
     def grid(self) -> Size:
         """The rows and columns of cells."""
         return int(self.rows.cells[-1]) + 1, int(self.columns.cells[-1]) + 1
+
+    @property
+    def stride(self) -> Size:
+        """The steps between patches."""
+        return self.rows.step, self.columns.step
 
     @property
     def cells(self) -> np.ndarray:
@@ -68,8 +75,17 @@ class Geometry(NamedTuple):
                 )
             share, odd = divmod(len(starts), n_cells)
             cells = np.arange(n_cells)
-            axes.append(Axis(starts, cells.repeat(share + (cells < odd))))
+            axes.append(Axis(starts, cells.repeat(share + (cells < odd)), step))
         return Layout(*axes)
+
+    def count_features(self, n_codes: int) -> int:
+        """Return the length of an image's row, if it is within the limit."""
+        if (count := math.prod(self.grid) * n_codes) > _MAX_FEATURES:
+            raise ValueError(
+                f"grid={self.grid} and {n_codes:,} codes make {count:,} features per "
+                f"image; the limit is {_MAX_FEATURES:,}. Lower grid or the atoms."
+            )
+        return count
 
     def runs(self, images: Images) -> list[tuple[range, Layout]]:
         """List the runs of images that have one size, each with its layout."""

@@ -1,7 +1,6 @@
 """Filter, threshold and pool the patches of images on the GPU, storing no code."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +8,8 @@ import triton
 import triton.language as tl
 
 from .._solvers.gpu import memory
+from .fused import FusedPooler
+from .geometry import Layout
 
 # A program pools at most about this many of a cell's patches.
 _SEGMENT = 1024
@@ -20,12 +21,14 @@ class GpuPooler:
 
     max_patches = 2**22
 
-    def __init__(self, fused: Any, device: torch.device) -> None:
+    def __init__(self, fused: FusedPooler, device: torch.device) -> None:
         self.fused, self.device, self.n_codes = fused, device, fused.n_codes
         self.max_values = min(2**25, memory.spare_bytes(device) // 32)
         self._banks: dict[np.dtype, list[torch.Tensor]] = {}
 
-    def __call__(self, images: np.ndarray, layout: Any, take_max: bool) -> np.ndarray:
+    def __call__(
+        self, images: np.ndarray, layout: Layout, take_max: bool
+    ) -> np.ndarray:
         """Turn (n, H, W, C) images into (n, *layout.grid, n_codes) sums or maxima."""
         pixels = memory.upload(images, self.device)
         starts = [memory.upload(axis.starts, self.device) for axis in layout]
@@ -68,7 +71,7 @@ class GpuPooler:
             tables = (
                 np.pad(columns, padding).astype(dtype),
                 self.fused.levels.clip(-largest, largest).astype(dtype),
-                np.array([self.fused.variance_floor or 0.0]),
+                np.array([self.fused.variance_floor]),
             )
             self._banks[dtype] = [memory.upload(each, self.device) for each in tables]
         return self._banks[dtype]
@@ -86,7 +89,7 @@ class GpuPooler:
         patches = pixels.new_empty((n_images, *map(len, starts), length))
         n_patches = math.prod(patches.shape[:3])
         _cut[(triton.cdiv(n_patches, 32),)](
-            *(pixels, *starts, None if self.fused.variance_floor is None else floor),
+            *(pixels, *starts, floor if self.fused.variance_floor else None),
             *(patches, n_patches, *patches.shape[1:], height, width * n_channels),
             CHANNELS=n_channels,
             LINE=patch_width * n_channels,

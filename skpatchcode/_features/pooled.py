@@ -1,36 +1,34 @@
 """The estimator that turns images into features for a classifier."""
 
-import math
+from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
+from numpy.typing import ArrayLike
+from sklearn import config_context
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._core import parameters
 from .._core.dask import is_dask, load_sample, map_chunks, shape_only
-from .._core.images import ContainerTransformer, check_layout
-from .._core.parameters import (
-    check_exclusive,
-    check_flag,
-    check_int,
-    check_n_jobs,
-    check_option,
-    check_pair,
-)
-from .._solvers.gpu import check_device
+from .._core.images import ContainerTransformer, check_layout, common_dtype
+from .._core.levels import Scale, check_scale, measure_scale
+from .._core.output import MatrixOutputMixin
+from .._solvers.threshold import ThresholdCoder
+from .._steps.encoders.base import Encoder
 from .._tiling.sampling import check_like_sample, sample_patches
-from .batches import pool_images
-from .convergence import one_warning
-from .devices import check_runs_on, move_pooler
-from .encoders import check_encoder, default_encoder, fit_encoder, make_pooler
+from . import encoders
+from .batches import Pooler, pool_images
+from .fused import FusedPooler
 from .geometry import Geometry
-from .steps import has_split_signs, is_native
-from .whitening import MAX_WHITENED_LENGTH, fit_whitener
+from .stepwise import StepwisePooler
+from .whitening import Whitener, check_whitenable, fit_whitener
 
 
-class PooledPatchFeatures(ContainerTransformer):
+class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
     """Code every patch of an image, and pool the codes over a grid of cells.
 
     The defaults are the recipe of Coates and Ng, "The importance of encoding versus
@@ -86,6 +84,8 @@ class PooledPatchFeatures(ContainerTransformer):
         The mean of the normalised patches.
     whitening_ : ndarray of shape (patch_length, patch_length) or None
         The encoder is given ``(patch - mean_) @ whitening_``.
+    input_scale_ : tuple of float or None
+        What tells 0–1 images from 0–255 ones, so that the other scale is refused.
 
     Examples
     --------
@@ -101,7 +101,7 @@ class PooledPatchFeatures(ContainerTransformer):
 
     def __init__(
         self,
-        encoder: Any = None,
+        encoder: BaseEstimator | None = None,
         *,
         n_components: int | None = None,
         patch_size: int | tuple[int, int] = 6,
@@ -115,7 +115,7 @@ class PooledPatchFeatures(ContainerTransformer):
         device: str = "cpu",
         n_jobs: int | None = None,
         verbose: bool = False,
-        random_state: Any = None,
+        random_state: parameters.Seed = None,
     ) -> None:
         self.encoder = encoder
         self.n_components = n_components
@@ -132,83 +132,108 @@ class PooledPatchFeatures(ContainerTransformer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
         """Learn the whitening and the encoder from a sample of the images' patches."""
         geometry = self._check_parameters()
         X, y = load_sample(X, y)
         images = check_layout(X)
         check_consistent_length(images, y)
-        patch_shape = geometry.size + images[0].shape[2:]
-        if self.whiten and math.prod(patch_shape) > MAX_WHITENED_LENGTH:
-            raise ValueError(
-                f"Patches of shape {patch_shape} have more than the "
-                f"{MAX_WHITENED_LENGTH:,} values that can be whitened. Lower "
-                "patch_size, or set whiten=False."
-            )
+        shape = geometry.size + images[0].shape[2:]
+        if self.whiten:
+            check_whitenable(shape)
         geometry.runs(images)  # Every image must hold the grid.
-        check_runs_on(self.encoder, self.device)
         rng = check_random_state(self.random_state)
-        patches, owners = sample_patches(
-            images, geometry.size, geometry.stride, self.max_patches, rng
-        )
+        patches, owners = sample_patches(images, *geometry[:2], self.max_patches, rng)
+        scale: Scale | None = measure_scale(patches)
+        is_raw = not (self.normalize or self.whiten)
         whitener = fit_whitener(patches, self.normalize, self.whiten)
         if self.encoder is None:
-            encoder = default_encoder(patches, self.n_components, whitener, rng)
+            encoder = encoders.default_encoder(patches, self.n_components, is_raw, rng)
         else:
-            is_unused = y is None or is_native(self.encoder)
-            labels = None if is_unused else np.asarray(y)[owners]
-            encoder = fit_encoder(
-                self.encoder, patches, labels, patch_shape, self.split_sign, rng
+            encoder = encoders.prepare_encoder(
+                self.encoder, shape, self.split_sign, rng
             )
-        self._pooler = make_pooler(
-            encoder, whitener, patches, patch_shape, self.split_sign
-        )
-        self._is_split = self.split_sign or has_split_signs(encoder)
-        self.encoder_, self.patch_shape_ = encoder, patch_shape
+            is_unused = y is None or encoders.is_native(encoder)
+            with config_context(transform_output="default"):
+                encoder.fit(patches, None if is_unused else np.asarray(y)[owners])
+            if is_raw:  # Then only the encoder can have chosen a level.
+                scale = getattr(encoders.last_step(encoder), "input_scale_", None)
+        self.encoder_, self.patch_shape_, self.input_scale_ = encoder, shape, scale
         self.variance_floor_, self.mean_, self.whitening_ = whitener
+        self.__dict__.pop("_fused", None)
+        geometry.count_features(self._pooler(patches.dtype).n_codes)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return one row per image, ordered by cell row, cell column, sign and code."""
+    def _transform(self, X: Any) -> Any:
         check_is_fitted(self)
         geometry = self._check_parameters()
         images = check_layout(shape_only(X) if is_dask(X) else X)
         check_like_sample(images, geometry.size, self.patch_shape_)
+        pooler = self._pooler(common_dtype(images))
+        n_features = geometry.count_features(pooler.n_codes)
         if is_dask(X):
-            n_features = math.prod(geometry.grid) * self._pooler.n_codes
-            return map_chunks(self, "transform", X, (n_features,))
-        n_jobs = self.n_jobs or (None if is_native(self.encoder_) else 1)
-        check_runs_on(self.encoder_, self.device)
-        with one_warning(move_pooler(self._pooler, self.device)) as pooler:
-            return pool_images(
-                images, geometry, pooler, self.pooling, n_jobs, self.verbose
-            )
+            return map_chunks(self, "_transform", X, (n_features,))
+        check_scale(type(self).__name__, getattr(self, "input_scale_", None), images)
+        n_jobs = self.n_jobs or (None if encoders.is_native(self.encoder_) else 1)
+        rows = pool_images(images, geometry, pooler, self.pooling, n_jobs, self.verbose)
+        last = encoders.last_step(self.encoder_)
+        if isinstance(pooler, StepwisePooler) and isinstance(last, Encoder):
+            last._warn_unfinished(*np.sum(pooler.counts, axis=0))
+        return rows
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """Return names such as ``cell0_1_code7_neg``; ``input_features`` is ignored."""
         check_is_fitted(self)
-        signs = ["_pos", "_neg"] if self._is_split else [""]
-        rows, columns = map(range, check_pair("grid", self.grid))
-        codes = range(self._pooler.n_codes // len(signs))
+        pooler = self._stepwise(np.dtype(float))
+        is_split = self.split_sign or getattr(pooler.coder, "split_sign", False)
+        signs = ["_pos", "_neg"] if is_split else [""]
+        rows, columns = map(range, parameters.check_pair("grid", self.grid))
+        codes = range(pooler.n_codes // len(signs))
         names = [
             f"cell{row}_{column}_code{code}{sign}"
             for row, column, sign, code in product(rows, columns, signs, codes)
         ]
         return np.array(names, object)
 
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Choose the output's container: "default", "pandas" or "polars"."""
-        return TransformerMixin.set_output(self, transform=transform)
+    set_output = TransformerMixin.set_output
 
     def _check_parameters(self) -> Geometry:
-        check_encoder(self.encoder)
-        check_int("n_components", self.n_components, optional=True)
-        check_exclusive(encoder=self.encoder, n_components=self.n_components)
+        encoders.check_encoder(self.encoder, self.device)
+        parameters.check_int("n_components", self.n_components, optional=True)
+        parameters.check_exclusive(encoder=self.encoder, n_components=self.n_components)
         for name in ("normalize", "whiten", "split_sign"):
-            check_flag(name, getattr(self, name))
-        check_option("pooling", self.pooling, ("sum", "mean", "max"))
-        check_int("max_patches", self.max_patches)
-        check_device(self.device)
-        check_n_jobs(self.n_jobs)
+            parameters.check_flag(name, getattr(self, name))
+        parameters.check_option("pooling", self.pooling, ("sum", "mean", "max"))
+        parameters.check_int("max_patches", self.max_patches)
+        parameters.check_n_jobs(self.n_jobs)
         names = "patch_size", "stride", "grid"
-        return Geometry(*(check_pair(name, getattr(self, name)) for name in names))
+        return Geometry(*(parameters.check_pair(n, getattr(self, n)) for n in names))
+
+    def _pooler(self, dtype: np.dtype) -> Pooler:
+        if self._fused is None:
+            return self._stepwise(dtype, self.device)
+        return self._fused.on(self.device)
+
+    def _stepwise(self, dtype: np.dtype, device: str = "cpu") -> StepwisePooler:
+        whitener = Whitener(self.variance_floor_, self.mean_, self.whitening_)
+        steps, coder, split = (
+            encoders.coding_steps(self.encoder_),
+            None,
+            self.split_sign,
+        )
+        if steps and isinstance(steps[-1], encoders.Native):
+            own = getattr(steps[-1], "device", "cpu")
+            coder = steps.pop()._coder(dtype).on(own if device == "cpu" else device)
+        if split and isinstance(coder, ThresholdCoder):  # Only it sees both signs.
+            coder, split = replace(coder, split_sign=True), False
+        return StepwisePooler(self.patch_shape_, whitener, steps, coder, split)
+
+    @cached_property
+    def _fused(self) -> FusedPooler | None:
+        plain = self._stepwise(np.dtype(float))
+        if plain.steps or type(plain.coder) is not ThresholdCoder:
+            return None
+        return FusedPooler(self.patch_shape_, plain.whitener, plain.coder)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {k: v for k, v in super().__getstate__().items() if k != "_fused"}
