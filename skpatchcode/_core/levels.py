@@ -15,7 +15,7 @@ from .patches import Patches
 _TAIL = 0.001
 # Fewer values than this, a 4×4 patch, cannot show that one of them is an outlier.
 _MIN_VALUES = 16
-_MAX_SAMPLE = 2**16
+_MAX_SAMPLE = 2**14
 # The scales that floats come on. Noise and resampling overshoot them, by up to half.
 _FULL_SCALES, _OVERSHOOT = (1, 255, 65535), 1.5
 # Filters and picture content alone can make one set this many times another's size.
@@ -195,8 +195,8 @@ def _sample(values: np.ndarray, n_parts: int) -> np.ndarray:
     if values.size <= size:
         return values.ravel()
     # Multiples of the golden ratio spread evenly, and fall in step with no pattern.
-    places = np.arange(size) * (math.sqrt(5) - 1) / 2 % 1 * values.size
-    return values.flat[places.astype(np.intp)]
+    turns = np.arange(size) * ((math.sqrt(5) - 1) / 2)
+    return values.flat[((turns - np.floor(turns)) * values.size).astype(np.intp)]
 
 
 def _parts(images: Images) -> list[np.ndarray]:

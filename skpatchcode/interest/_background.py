@@ -2,24 +2,28 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 from sklearn.utils import get_tags
 
+from .._core.errors import ParameterError
 from .._core.images import Images, StatelessTransformer, check_images, like
+from .._core.levels import value_range
 from .._core.parameters import check_pair
 from ._resize import enlarge, shrink
 
-#: Scanlines fitted at a time. It is a whole number of SIMD runs on every CPU.
+#: Scanlines fitted at a time. It is a whole number of SIMD vectors on every CPU.
 BLOCK = 64
 _MAX_RESOLUTION = 256
 
 
-class Background(StatelessTransformer, metaclass=ABCMeta):
-    """Base of the models that replace each image by what they can learn of it."""
+class PerImageStep(StatelessTransformer, metaclass=ABCMeta):
+    """Base of the steps that do all their learning in ``transform``."""
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Check the parameters and the images. Each image is learnt in ``transform``.
 
         Parameters
@@ -32,12 +36,24 @@ class Background(StatelessTransformer, metaclass=ABCMeta):
         Returns
         -------
         self : object
-            This model, unchanged.
+            This step, unchanged.
         """
         self._check(X)
         return self
 
-    def transform(self, X: Any) -> Images:
+    def _check(self, X: ArrayLike) -> Images:
+        self._check_parameters()
+        return check_images(X, allow_nan=get_tags(self).input_tags.allow_nan)
+
+    @abstractmethod
+    def _check_parameters(self) -> None:
+        """Raise if a parameter is invalid."""
+
+
+class Background(PerImageStep):
+    """Base of the models that replace each image by what they can learn of it."""
+
+    def transform(self, X: ArrayLike) -> Images:
         """Fit the model to each image, channel by channel, and return the fits.
 
         Parameters
@@ -53,14 +69,6 @@ class Background(StatelessTransformer, metaclass=ABCMeta):
         images = self._check(X)
         return like(images, [per_channel(self._learn, image)[0] for image in images])
 
-    def _check(self, X: Any) -> Images:
-        self._check_parameters()
-        return check_images(X, allow_nan=get_tags(self).input_tags.allow_nan)
-
-    @abstractmethod
-    def _check_parameters(self) -> None:
-        """Raise if a parameter is invalid."""
-
     @abstractmethod
     def _learn(self, plane: np.ndarray) -> list[np.ndarray]:
         """Return a float64 plane's background, then its deviation if that is known."""
@@ -72,16 +80,12 @@ class ScanlineModel(Background):
     resolution: int | tuple[int, int]
 
     def _check_parameters(self) -> None:
-        check_at_most("resolution", max(self._resolution()), _MAX_RESOLUTION)
-
-    def _resolution(self) -> tuple[int, int]:
-        return check_pair("resolution", self.resolution)
+        longest = max(check_pair("resolution", self.resolution))
+        check_at_most("resolution", longest, _MAX_RESOLUTION)
 
     def _learn(self, plane: np.ndarray) -> list[np.ndarray]:
-        rows, columns = self._resolution()
-        small = _shrink_known(
-            plane, (min(rows, len(plane)), min(columns, len(plane.T)))
-        )
+        size = np.minimum(self.resolution, plane.shape).tolist()
+        small = _shrink_known(plane, size)
         # Every model sees values in [0, 1], so that its settings suit any units.
         low = np.fmin.reduce(plane, axis=None)
         span = np.fmax.reduce(plane, axis=None) - low
@@ -110,7 +114,7 @@ class ScanlineModel(Background):
         """Return the fits to up to ``BLOCK`` rows, then their variance if known."""
 
 
-def _shrink_known(plane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def _shrink_known(plane: np.ndarray, shape: list[int]) -> np.ndarray:
     """Shrink the pixels that are not NaN. A cell that has none is NaN."""
     small = shrink(plane, shape)
     if not np.isnan(small).any():
@@ -125,10 +129,23 @@ def per_channel(
 ) -> list[np.ndarray]:
     """Apply ``learn`` to each channel; its results get the image's shape and dtype."""
     if image.ndim == 2:
-        results = learn(image.astype(np.float64, copy=False))
+        results = learn(_without_outliers(image.astype(np.float64, copy=False)))
         return [result.astype(image.dtype, copy=False) for result in results]
     channels = [per_channel(learn, plane) for plane in np.moveaxis(image, 2, 0)]
     return [np.dstack(planes) for planes in zip(*channels, strict=True)]
+
+
+def _without_outliers(plane: np.ndarray) -> np.ndarray:
+    """Replace each extreme pixel by the median of its neighbourhood, within range."""
+    low, high = value_range([plane])
+    outliers = np.flatnonzero((plane < low) | (plane > high))
+    if not len(outliers):
+        return plane
+    plane = plane.clip(low, high)
+    around = sliding_window_view(np.pad(plane, 1, mode="reflect"), (3, 3))
+    rows, columns = np.unravel_index(outliers, plane.shape)
+    plane[rows, columns] = np.nanmedian(around[rows, columns], axis=(1, 2))
+    return plane
 
 
 def to_lanes(lines: np.ndarray) -> np.ndarray:
@@ -139,10 +156,10 @@ def to_lanes(lines: np.ndarray) -> np.ndarray:
 def check_at_most(name: str, value: float, limit: float) -> None:
     """Refuse a size far beyond real use, before time or memory is spent on it."""
     if value > limit:
-        raise ValueError(f"{name} must be at most {limit}; got {value!r}.")
+        raise ParameterError("{" + name + "} must be at most {}; got {}.", limit, value)
 
 
-def check_step(name: str, value: Any, method: str, example: str) -> None:
+def check_step(name: str, value: object, method: str, example: str) -> None:
     """Require an estimator instance that has a method."""
     if isinstance(value, type) or not hasattr(value, method):
         raise TypeError(

@@ -1,9 +1,9 @@
 """Backgrounds with error bars, from Bayesian treatments of the scanline network."""
 
 from itertools import islice
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.images import Images, like
 from .._core.parameters import check_flag, check_int, check_real
@@ -25,7 +25,7 @@ class BayesianModel(NetworkModel):
     beta: float
 
     def predict(
-        self, X: Any, *, return_std: bool = False
+        self, X: ArrayLike, *, return_std: bool = False
     ) -> Images | tuple[Images, Images]:
         """Return the backgrounds, and optionally their predictive standard deviation.
 

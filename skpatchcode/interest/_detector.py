@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
-from .._core.images import Images, StatelessTransformer, check_image, check_images
+from .._core.images import check_image
 from .._core.parameters import check_int, check_n_jobs, check_option, check_real
 from .._core.threads import thread_map, threads_if_large
-from ._background import check_step
+from ._background import PerImageStep, check_step
 from ._grey import luminance, rounding_error
 from ._rbf import RBFBackground
 from ._selection import select_peaks, select_regions
@@ -45,7 +45,7 @@ class Detection:
     mask: np.ndarray
 
 
-class InterestPointDetector(StatelessTransformer):
+class InterestPointDetector(PerImageStep):
     """Find the points of an image that a smooth model cannot learn.
 
     Colour images are reduced to their luminance. NaN marks a missing pixel if the
@@ -101,25 +101,7 @@ class InterestPointDetector(StatelessTransformer):
         self.sigma = sigma
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the parameters and the images. Nothing is learnt.
-
-        Parameters
-        ----------
-        X : array or list of arrays
-            Images.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self : object
-            This detector, unchanged.
-        """
-        self._check(X)
-        return self
-
-    def transform(self, X: Any) -> list[np.ndarray]:
+    def transform(self, X: ArrayLike) -> list[np.ndarray]:
         """Find the points of each image.
 
         Parameters
@@ -136,7 +118,7 @@ class InterestPointDetector(StatelessTransformer):
         n_jobs = threads_if_large(self.n_jobs, max(image.size for image in images))
         return list(thread_map(lambda x: self._detect(x).points, images, n_jobs))
 
-    def detect(self, image: Any) -> Detection:
+    def detect(self, image: ArrayLike) -> Detection:
         """Find the points of one image, and keep the stages for plotting.
 
         Parameters
@@ -179,10 +161,6 @@ class InterestPointDetector(StatelessTransformer):
         # Gaussians much closer than this would learn the very features that we seek.
         n_centers = min(max(round(math.sqrt(grey.size) / 24), 2), 10)
         return RBFBackground(n_centers, resolution=3 * n_centers)
-
-    def _check(self, X: Any) -> Images:
-        self._check_parameters()
-        return check_images(X, allow_nan=self._allows_nan())
 
     def _check_parameters(self) -> None:
         if self.background is not None:

@@ -3,6 +3,8 @@
 import numpy as np
 from skimage.color import rgb2gray
 
+from .._core.levels import value_range
+
 
 def luminance(image: np.ndarray) -> np.ndarray:
     """Weigh RGB as the eye does, ignoring alpha. Other channels are averaged."""
@@ -14,5 +16,6 @@ def luminance(image: np.ndarray) -> np.ndarray:
 
 def rounding_error(grey: np.ndarray, dtype: np.dtype) -> float:
     """Bound the error from storing an image in a dtype and fitting a model to it."""
-    ends = np.fmin.reduce(grey, axis=None), np.fmax.reduce(grey, axis=None)
-    return max(4 * float(np.finfo(dtype).eps), 1e-12) * float(np.abs(ends).max())
+    return max(4 * float(np.finfo(dtype).eps), 1e-12) * max(
+        map(abs, value_range([grey]))
+    )

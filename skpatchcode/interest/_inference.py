@@ -4,15 +4,17 @@ Each works on many independent models at once, along the last axis of its arrays
 """
 
 from collections.abc import Callable, Iterator
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from ._network import Network
 from ._scanline_algebra import bfgs_update
 
 #: From weights to the value that is minimised, and its gradient.
 Objective: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
+# The usual share of the predicted gain that a step must achieve (Nocedal and Wright).
 _ARMIJO = 1e-4
 _BACKTRACK = 0.25
 _NEGLIGIBLE_GAIN = 1e-14
@@ -20,18 +22,8 @@ _NEGLIGIBLE_GAIN = 1e-14
 _PRECISION_RANGE = 1e-6, 1e7
 
 
-class Model(Protocol):
-    """What inference needs of a regression model. ``Network`` is one."""
-
-    def error(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return half the sum of squared errors, and its gradient."""
-
-    def jacobian(self, weights: np.ndarray) -> np.ndarray:
-        """Return the outputs' derivatives, as (model, sample, weight)."""
-
-
 def posterior_energy(
-    model: Model, alpha: float | np.ndarray, beta: float | np.ndarray
+    model: Network, alpha: float | np.ndarray, beta: float | np.ndarray
 ) -> Objective:
     """Return minus the log posterior, for weight and noise precisions α and β."""
 
@@ -73,7 +65,7 @@ def quasi_newton(objective: Objective, weights: np.ndarray, n_iter: int) -> np.n
 
 
 def maximize_evidence(
-    model: Model,
+    model: Network,
     weights: np.ndarray,
     alpha: float | np.ndarray,
     beta: float | np.ndarray,

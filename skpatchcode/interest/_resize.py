@@ -1,20 +1,23 @@
-"""Resizing as a sparse matrix on each side of the image."""
+"""Resizing as a sparse matrix on each side of the image.
 
-from collections.abc import Callable
+Pillow takes several times as long and has no float64; scikit-image is slower still.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
 
 
-def shrink(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def shrink(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """Average under a tent two output pixels wide, which prevents aliasing."""
     rows = _weights(image.shape[0], shape[0], _tent)
     columns = _weights(image.shape[1], shape[1], _tent)
     return (columns @ (rows @ image).T).T
 
 
-def enlarge(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def enlarge(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """Interpolate with cubics, which leave no creases to be mistaken for detail."""
     rows = _weights(image.shape[0], shape[0], _cubic)
     columns = _weights(image.shape[1], shape[1], _cubic)

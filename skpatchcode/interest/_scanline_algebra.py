@@ -1,6 +1,6 @@
 """Linear algebra on many small matrices at once, one to a SIMD lane.
 
-The last axis of every array runs over scanlines, and is padded to whole runs.
+The last axis of every array runs over scanlines, and is padded to whole vectors.
 """
 
 from typing import Any
@@ -28,21 +28,23 @@ def bfgs_update(
     ``change`` is what ``step`` did to the gradient. A lane that saw no positive
     curvature, a zero step included, keeps its matrix.
     """
-    image = np.empty_like(step)
+    product = np.empty_like(step)
     direction = np.empty_like(step)
     for line in range(0, step.shape[1], width(step)):
         for i in range(len(step)):
-            store(image, (i, line), _dot(inverse[i], change, line))
+            store(product, (i, line), _dot(inverse[i], change, line))
         curvature = _dot(step, change, line)
         rho = where(curvature > 1e-100, 1.0 / curvature, 0.0)
-        stretch = 1.0 + rho * _dot(change, image, line)
+        stretch = 1.0 + rho * _dot(change, product, line)
         for i in range(len(step)):
             along = rho * load(step, (i, line))
-            across = stretch * along - rho * load(image, (i, line))
+            across = stretch * along - rho * load(product, (i, line))
             descent = fill(step, 0.0)
             for j in range(len(step)):
                 entry = load(inverse, (i, j, line))
-                entry += across * load(step, (j, line)) - along * load(image, (j, line))
+                entry += across * load(step, (j, line)) - along * load(
+                    product, (j, line)
+                )
                 store(inverse, (i, j, line), entry)
                 descent -= entry * load(gradient, (j, line))
             store(direction, (i, line), descent)

@@ -74,33 +74,33 @@ def fit_svr(gram: np.ndarray, targets: np.ndarray, epsilon: float) -> np.ndarray
     sign = np.array([1.0, -1.0])[:, None, None]
     # Axis 0 is the bound, lower or upper; axis 1 is the pull, up or down.
     slacks = np.full((2, 2, *targets.shape), 0.5)
-    prices = np.ones_like(slacks)
+    duals = np.ones_like(slacks)
     bias = targets.mean(axis=0)
     length = np.zeros_like(bias)
     for _ in range(_MAX_STEPS):
         fits = gram @ (slacks[0, 0] - slacks[0, 1]) + bias
-        gap = (slacks * prices).mean(axis=(0, 1, 2))
+        gap = (slacks * duals).mean(axis=(0, 1, 2))
         if gap.max() < _GAP:
             break
         # After a long step, the next can aim much closer to the optimum.
         barrier = gap * np.maximum((1 - length) ** 2, 0.02) / slacks
-        ratios = prices / slacks
-        stiffness = ratios[0] + ratios[1]
-        force = barrier[0] - barrier[1] - epsilon - sign * (fits - targets)
+        ratios = duals / slacks
+        curvature = ratios[0] + ratios[1]
+        descent = barrier[0] - barrier[1] - epsilon - sign * (fits - targets)
 
-        total = stiffness[0] + stiffness[1]
-        side = (force[0] * stiffness[1] - force[1] * stiffness[0]) / total
+        total = curvature[0] + curvature[1]
+        side = (descent[0] * curvature[1] - descent[1] * curvature[0]) / total
         change, bias_change = _solve_zero_sum(
-            gram, stiffness.prod(axis=0) / total, side
+            gram, curvature.prod(axis=0) / total, side
         )
-        up = (force[0] + force[1] + stiffness[1] * change) / total
+        up = (descent[0] + descent[1] + curvature[1] * change) / total
         slack_change = sign[..., None] * np.stack([up, up - change])
-        price_change = barrier - prices - ratios * slack_change
+        dual_change = barrier - duals - ratios * slack_change
 
-        fall = np.minimum(slack_change / slacks, price_change / prices)
+        fall = np.minimum(slack_change / slacks, dual_change / duals)
         length = (gap >= _GAP) / np.maximum(-fall.min(axis=(0, 1, 2)) / 0.99, 1)
         slacks += length * slack_change
-        prices += length * price_change
+        duals += length * dual_change
         bias += length * bias_change
     return fits
 

@@ -1,4 +1,4 @@
-"""Template search that starts from interest points."""
+"""Template search: at every position, or from interest points."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,8 @@ from .._kernels.jit import read_only
 from ._detector import Detection, InterestPointDetector
 from ._grey import luminance, rounding_error
 from ._selection import select_peaks
-from ._template_search import climb_from, correlate_at
+from ._template_bounds import search_everywhere
+from ._template_search import climb_from
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class TemplateMatch:
     correlation : float
         Normalised correlation there, from -1 to 1.
     n_tried : int
-        Positions at which it was computed, summed over scales and angles.
+        Positions that were searched, summed over scales and angles.
     scale, angle : float
         The best of those that were listed.
     shape : (int, int)
@@ -55,46 +56,51 @@ def locate_template(
     template: ArrayLike,
     points: ArrayLike | None = None,
     *,
+    mask: ArrayLike | None = None,
     scales: ArrayLike = (1.0,),
     angles: ArrayLike = (0.0,),
     n_anchors: int = 4,
     n_climbs: int = 30,
 ) -> TemplateMatch:
-    """Find a template in a scene, searching from the scene's interest points only.
+    """Find where a template correlates best with a scene.
 
-    The template's own strongest peaks are laid on each point in turn. From the best of
-    those positions, the search climbs the normalised correlation pixel by pixel.
+    Without ``points`` the result is the true maximum, over all positions and channels.
+    Of equal matches, it is the one nearest to the template in brightness and contrast.
 
     Parameters
     ----------
     scene, template : array of shape (height, width) or (height, width, channels)
-        Colour is reduced to luminance. Their brightness and contrast need not agree.
+        Their brightness and contrast need not agree. NaN in either is ignored, and so
+        are the transparent pixels of an RGBA template in an opaque scene. If only one
+        of them has colour, it is reduced to luminance.
     points : array of shape (n_points, 2), default=None
-        Rows and columns in the scene. None runs :class:`InterestPointDetector`; pass
-        its points to search for several templates in one scene.
+        Rows and columns in the scene, for the paper's search, which can miss. It lays
+        the template's strongest peaks on each point, and from the best of those
+        positions it climbs the correlation of the luminance, pixel by pixel.
+    mask : array of the template's height and width, default=None
+        True where the template counts, and False where it is to be ignored.
     scales : sequence of float, default=(1.0,)
         Sizes to try, relative to the template's. Those that do not fit are skipped.
     angles : sequence of float, default=(0.0,)
         Counter-clockwise rotations to try at each scale, in degrees.
     n_anchors : int, default=4
-        Peaks of the template that are laid on each point.
+        With ``points``, the peaks of the template that are laid on each.
     n_climbs : int, default=30
-        Positions to climb from, at each scale and angle.
+        With ``points``, the positions to climb from, at each scale and angle.
 
     Returns
     -------
     match : TemplateMatch
-        The best position found. A low correlation means that the template is absent,
-        or was missed.
+        The best position. A low correlation means that the template is absent.
 
     Examples
     --------
     >>> from skimage import data
     >>> from skpatchcode.interest import locate_template
-    >>> scene = data.camera()
-    >>> position, correlation, n_tried = locate_template(scene, scene[140:172, 260:292])
-    >>> position, round(correlation, 3), n_tried < 0.04 * scene.size
-    ((140, 260), 1.0, True)
+    >>> scene = data.astronaut()
+    >>> match = locate_template(scene, scene[140:172, 260:292])
+    >>> match.position, round(match.correlation, 3)
+    ((140, 260), 1.0)
     """
     check_int("n_anchors", n_anchors)
     check_int("n_climbs", n_climbs)
@@ -102,79 +108,114 @@ def locate_template(
         _check_numbers("scales", scales, "(0, 1e6)"),
         _check_numbers("angles", angles, "(-inf, inf)"),
     )
-    image, pattern = check_image("scene", scene), check_image("template", template)
-    grey, dtype, pattern = (
-        read_only(luminance(image)),
-        pattern.dtype,
-        luminance(pattern),
-    )
-    rounding = rounding_error(pattern, dtype)
-    if np.ptp(pattern) <= rounding:
-        raise ValueError(
-            "The template is flat; correlation needs one with some detail."
-        )
-    detector = InterestPointDetector()
-    if points is None:
-        points = detector.detect(image).points
-        points = points if len(points) else [np.array(grey.shape) // 2]
-    origins = _check_points(points, grey.shape)
+    image, pattern, rounding = _check_pair(scene, template, mask, points is not None)
+    origins = None if points is None else _check_points(points, image.shape[:2])
 
     best, n_tried = None, 0
     for scale, angle in poses:
-        posed = _pose(pattern, scale, angle, grey.shape)
-        if posed is None or np.nanstd(posed) == 0:
+        posed = _pose(pattern, scale, angle, image.shape[:2])
+        if posed is None or not _span(posed) > rounding:
             continue
-        posed = posed - np.nanmean(posed)
-        peaks = select_peaks(posed, 1.0, rounding, detector.sigma)[0]
-        anchors = np.vstack([peaks, np.array(posed.shape) // 2])[:n_anchors]
-        starts = (origins[:, None] - anchors).reshape(-1, 2)
-        position, correlation, count = _search(grey, posed, starts, n_climbs)
-        n_tried += count
+        if origins is None:
+            known = search_everywhere(image, posed)
+            n_tried += known.size
+        else:
+            relief = posed[..., 0] - np.nanmean(posed)
+            peaks = select_peaks(relief, 1.0, rounding, InterestPointDetector().sigma)
+            anchors = np.vstack([peaks[0], np.array(relief.shape) // 2])[:n_anchors]
+            starts = (origins[:, None] - anchors).reshape(-1, 2)
+            known = climb_from(image, posed, starts, n_climbs)
+            n_tried += int(np.count_nonzero(known > -np.inf))
+        position = _best_position(image, posed, known)
+        correlation = float(known[position].clip(-1, 1))
         if best is None or correlation > best.correlation:
-            best = TemplateMatch(position, correlation, 0, scale, angle, posed.shape)
+            box = len(posed), posed.shape[1]
+            best = TemplateMatch(position, correlation, 0, scale, angle, box)
     if best is None:
         raise ValueError(
-            f"At every scale and angle, the template of shape {pattern.shape} is "
-            f"too large for the scene of shape {grey.shape} or shrunk to nothing. "
+            f"At every scale and angle, the template of shape {pattern.shape[:2]} is "
+            f"too large for the scene of shape {image.shape[:2]} or shrunk to nothing. "
             "Pass the scene first, and check scales."
         )
     return replace(best, n_tried=n_tried)
+
+
+def _check_pair(
+    scene: ArrayLike, template: ArrayLike, mask: ArrayLike | None, as_grey: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return both with the same channels, and the template's rounding error."""
+    image = np.atleast_3d(check_image("scene", scene, allow_nan=True))
+    pattern = np.atleast_3d(check_image("template", template, allow_nan=True))
+    dtype = pattern.dtype
+    counts = np.ones(pattern.shape[:2], bool) if mask is None else np.asarray(mask) != 0
+    if counts.shape != pattern.shape[:2]:
+        raise ValueError(
+            f"mask must have the template's height and width, {pattern.shape[:2]}; got "
+            f"shape {counts.shape}."
+        )
+    # A fourth channel that varies in both is a band, and else it is opacity.
+    if image.shape[2] == 4 and (pattern.shape[2] < 4 or _span(image[..., 3]) == 0):
+        image = image[..., :3]
+    if pattern.shape[2] == 4 > image.shape[2]:
+        pattern, opacity = pattern[..., :3], pattern[..., 3]
+        counts &= opacity >= np.fmax.reduce(opacity, axis=None) / 2
+    if as_grey or image.shape[2] != pattern.shape[2]:
+        image = luminance(image)[..., None] if image.shape[2] > 1 else image
+        pattern = luminance(pattern)[..., None]
+    image, pattern = _hide(image), _hide(pattern.astype(float), ~counts)
+    if np.isnan(pattern).all():
+        raise ValueError("Invalid template: every pixel is NaN or masked out.")
+    rounding = rounding_error(pattern, dtype)
+    if _span(pattern) <= rounding:
+        raise ValueError("The template is flat; correlation needs some detail.")
+    return image, pattern, rounding
+
+
+def _hide(image: np.ndarray, unwanted: np.ndarray | bool = False) -> np.ndarray:
+    """Make NaN of the unwanted pixels, and of those that have it in any channel."""
+    if np.any(unwanted) or np.isnan(image.min()):
+        unwanted = unwanted | np.isnan(image).any(axis=2)
+        image = np.where(unwanted[..., None], np.nan, image)
+    return read_only(image)
+
+
+def _span(values: np.ndarray) -> float:
+    return np.fmax.reduce(values, axis=None) - np.fmin.reduce(values, axis=None)
 
 
 def _pose(
     template: np.ndarray, scale: float, angle: float, room: tuple[int, ...]
 ) -> np.ndarray | None:
     """Scale and rotate, with NaN around the result. Return None if it does not fit."""
-    height, width = shape = [round(scale * side) for side in template.shape]
+    height, width = shape = [round(scale * side) for side in template.shape[:2]]
     if not 0 < height * width <= math.prod(room) or max(shape) > math.hypot(*room):
         return None
+    # The last layer is each pixel's weight, so that NaN does not spread.
+    layers = np.dstack([np.nan_to_num(template), ~np.isnan(template[..., 0])])
     if scale != 1:
-        template = resize(template, shape, mode="edge")
+        layers = resize(layers, shape, mode="edge", clip=False)
     quarters, angle = divmod(angle, 90)
-    template = np.rot90(template, int(quarters))
+    layers = np.rot90(layers, int(quarters))
+    cover = layers[..., -1:]
     if angle:
-        inside = rotate(np.ones(template.shape), angle, resize=True) >= 0.5
-        turned = rotate(template, angle, resize=True, mode="edge")
-        template = np.where(inside, turned, np.nan)
-    return template if np.less_equal(template.shape, room).all() else None
+        cover = rotate(cover, angle, resize=True, clip=False)
+        layers = rotate(layers, angle, resize=True, mode="edge", clip=False)
+    posed = layers[..., :-1] / np.where(cover >= 0.5, layers[..., -1:], np.nan)
+    return read_only(posed) if np.less_equal(posed.shape[:2], room).all() else None
 
 
-def _search(
-    scene: np.ndarray, template: np.ndarray, starts: np.ndarray, n_climbs: int
-) -> tuple[tuple[int, int], float, int]:
-    """Return a zero-mean template's best position, its score and the number tried."""
-    support = read_only(~np.isnan(template), float)
-    template = np.nan_to_num(template)
-    template = read_only(template / np.linalg.norm(template))
-    known = np.full(np.subtract(scene.shape, template.shape) + 1, -np.inf)
-    cells = np.unique(np.ravel_multi_index(tuple(starts.T), known.shape, mode="clip"))
-    starts = np.column_stack(np.unravel_index(cells, known.shape))
-    correlate_at(scene, template, support, starts, known)
-    promising = np.argsort(-known.flat[cells], kind="stable")[:n_climbs]
-    climb_from(scene, template, support, starts[promising], known)
-    row, column = divmod(int(known.argmax()), known.shape[1])
-    correlation = float(known[row, column].clip(-1, 1))
-    return (row, column), correlation, int(np.count_nonzero(known > -np.inf))
+def _best_position(
+    scene: np.ndarray, template: np.ndarray, scores: np.ndarray
+) -> tuple[int, int]:
+    """Break ties by how near each window is to the template's two extreme values."""
+    rows, columns = np.divmod(
+        np.flatnonzero(scores >= scores.max() - 1e-12), len(scores.T)
+    )
+    ends = [np.nanargmin(template), np.nanargmax(template)]
+    i, j, channel = np.unravel_index(ends, template.shape)
+    found = scene[rows[:, None] + i, columns[:, None] + j, channel]
+    best = np.nansum(np.abs(found - template[i, j, channel]), axis=1).argmin()
+    return int(rows[best]), int(columns[best])
 
 
 def _check_numbers(name: str, values: ArrayLike, interval: str) -> list[float]:

@@ -1,19 +1,22 @@
 """Where in an image one atom is used."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._core.matrices import check_codes
 from .._core.parameters import check_int
 from .._core.patches import Patches, check_patches
 from .._steps.chopper import PatchChopper
-from ._axes import add_colorbar, check_one_image, own_axes, patches_of, show_signed
+from ._axes import Display, add_colorbar, check_one_image, patches_of, show_signed
 
 
-class ActivationMapDisplay:
+@dataclass(eq=False, repr=False)
+class ActivationMapDisplay(Display):
     """One atom's coefficient at each pixel: the mean over the patches that cover it.
 
     Parameters
@@ -43,13 +46,18 @@ class ActivationMapDisplay:
     (512, 512)
     """
 
-    def __init__(self, codes: Patches, *, atom: int | None = None) -> None:
-        self.codes = codes
-        self.atom = atom
+    codes: Patches
+    _: KW_ONLY
+    atom: int | None = None
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, image: Any, *, atom: int | None = None, **options: Any
+        cls,
+        estimator: BaseEstimator,
+        image: ArrayLike,
+        *,
+        atom: int | None = None,
+        **options: Any,
     ) -> Self:
         """Code an image and draw one atom's map.
 
@@ -108,9 +116,7 @@ class ActivationMapDisplay:
             is_coded=False,
         )
         activation = PatchChopper().inverse_transform(flat_patches)[0]
-        self.ax_ = own_axes(ax)
-        self.figure_ = self.ax_.figure
-        self.im_ = show_signed(self.ax_, activation, **style)
+        self.im_ = show_signed(self._use_axes(ax), activation, **style)
         self.ax_.set_title(f"Atom {self.atom_}", fontsize="medium")
         if colorbar:
             add_colorbar(self.ax_, self.im_)

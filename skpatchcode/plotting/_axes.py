@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.colorbar import Colorbar
 from matplotlib.image import AxesImage
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from .._core.images import check_image
+from .._core.images import Images, check_image
+from .._core.levels import value_range
 from .._core.patches import Patches
 from .._core.pipelines import flatten_steps
 from .._steps.rows import RowsToImages
@@ -17,9 +19,13 @@ from .._steps.rows import RowsToImages
 MARK = "#ff9d00"
 
 
-def own_axes(ax: Axes | None) -> Axes:
-    """Return these axes, or those of a new figure."""
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
+class Display:
+    """Base of the displays that draw on one pair of axes."""
+
+    def _use_axes(self, ax: Axes | None) -> Axes:
+        self.ax_ = plt.subplots(layout="constrained")[1] if ax is None else ax
+        self.figure_ = self.ax_.figure
+        return self.ax_
 
 
 def show(ax: Axes, picture: np.ndarray, **style: Any) -> AxesImage:
@@ -31,24 +37,24 @@ def show(ax: Axes, picture: np.ndarray, **style: Any) -> AxesImage:
 
 def show_signed(ax: Axes, values: np.ndarray, **style: Any) -> AxesImage:
     """Draw values so that zero is white, and the two signs are red and blue."""
-    limit = float(np.abs(values).max()) or 1
+    limit = max(map(abs, value_range([values]))) or 1
     return show(ax, values, **{"cmap": "RdBu_r", "vmin": -limit, "vmax": limit} | style)
 
 
-def add_colorbar(ax: Axes, artist: AxesImage) -> Colorbar:
+def add_colorbar(ax: Axes, artist: AxesImage) -> None:
     """Put a colour bar of the image's own height beside it."""
-    return ax.figure.colorbar(artist, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    ax.figure.colorbar(artist, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
 
 
-def steps_of(estimator: Any) -> list[Any]:
+def steps_of(estimator: BaseEstimator) -> list[BaseEstimator]:
     """Return the steps of a pipeline or of a search's best one, past RowsToImages."""
     steps = flatten_steps(getattr(estimator, "best_estimator_", estimator))
     return [step for step in steps if not isinstance(step, RowsToImages)]
 
 
-def patches_of(estimator: Any, image: Any, *, coded: bool) -> Patches:
+def patches_of(estimator: BaseEstimator, image: ArrayLike, *, coded: bool) -> Patches:
     """Run steps on one image until they give its patches, or its codes."""
-    value: Any = [check_image("image", image)]
+    value: Images | Patches = [check_image("image", image)]
     steps = steps_of(estimator)
     for step in steps:
         value = step.transform(value)
@@ -60,7 +66,7 @@ def patches_of(estimator: Any, image: Any, *, coded: bool) -> Patches:
     )
 
 
-def check_one_image(name: str, patches: Any) -> None:
+def check_one_image(name: str, patches: object) -> None:
     """Require the ``Patches`` of a single image."""
     if not isinstance(patches, Patches) or len(patches) != 1:
         got = patches if isinstance(patches, Patches) else type(patches).__name__

@@ -1,16 +1,18 @@
 """Quality against compression ratio (Marcos, figure 4.1)."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 
 from .._core.parameters import check_option
 from ..metrics import CodecReport, evaluate_codec
-from ._axes import own_axes
+from ._axes import Display
 
 _METRICS = {"snr": "SNR (dB)", "snrl": "SNRL (dB)"}
 _RATIOS = {
@@ -19,7 +21,8 @@ _RATIOS = {
 }
 
 
-class QualityCurveDisplay:
+@dataclass(eq=False, repr=False)
+class QualityCurveDisplay(Display):
     """Reconstruction quality against the size of the codes.
 
     Draw several on the same axes to compare codecs.
@@ -56,30 +59,22 @@ class QualityCurveDisplay:
     array([0.03, 0.06, 0.12])
     """
 
-    def __init__(
-        self,
-        ratios: Any,
-        scores: Any,
-        *,
-        metric: str = "snr",
-        ratio: str = "compression_ratio",
-        name: str | None = None,
-    ) -> None:
-        self.ratios = ratios
-        self.scores = scores
-        self.metric = metric
-        self.ratio = ratio
-        self.name = name
+    ratios: ArrayLike
+    scores: ArrayLike
+    _: KW_ONLY
+    metric: str = "snr"
+    ratio: str = "compression_ratio"
+    name: str | None = None
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X_train: Any,
-        X_test: Any,
+        estimator: BaseEstimator,
+        X_train: ArrayLike,
+        X_test: ArrayLike,
         *,
         param_name: str,
-        param_range: Iterable[Any],
+        param_range: Iterable[object],
         **options: Any,
     ) -> Self:
         """Fit a clone of a codec for each value of a parameter, and draw the scores.
@@ -140,7 +135,7 @@ class QualityCurveDisplay:
     @classmethod
     def from_cv_results(
         cls,
-        cv_results: Mapping[str, Any],
+        cv_results: Mapping[str, np.ndarray],
         *,
         metric: str = "snr",
         ratio: str = "compression_ratio",
@@ -196,9 +191,7 @@ class QualityCurveDisplay:
                 f"{ratios.shape} and {scores.shape}."
             )
         order = np.argsort(ratios, kind="stable")
-        self.ax_ = own_axes(ax)
-        self.figure_ = self.ax_.figure
-        (self.line_,) = self.ax_.plot(
+        (self.line_,) = self._use_axes(ax).plot(
             ratios[order], scores[order], marker="o", markersize=4, label=self.name
         )
         self.line_.set(**style)

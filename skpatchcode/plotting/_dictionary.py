@@ -1,18 +1,22 @@
 """A dictionary's atoms, side by side."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from .._core.parameters import check_int, check_pair
-from ._axes import own_axes, show, steps_of
+from ._axes import Display, show, steps_of
 from ._pictures import tile, to_picture
 
 
-class DictionaryDisplay:
+@dataclass(eq=False, repr=False)
+class DictionaryDisplay(Display):
     """A dictionary's atoms as tiles, row by row, each at full contrast with zero grey.
 
     Parameters
@@ -40,13 +44,17 @@ class DictionaryDisplay:
     (143, 143)
     """
 
-    def __init__(self, atoms: Any, *, patch_size: Any = None) -> None:
-        self.atoms = atoms
-        self.patch_size = patch_size
+    atoms: ArrayLike
+    _: KW_ONLY
+    patch_size: int | tuple[int, int] | None = None
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, patch_size: Any = None, **options: Any
+        cls,
+        estimator: BaseEstimator,
+        *,
+        patch_size: int | tuple[int, int] | None = None,
+        **options: Any,
     ) -> Self:
         """Draw the atoms of a fitted dictionary, encoder, pipeline or search.
 
@@ -111,9 +119,7 @@ class DictionaryDisplay:
         DictionaryDisplay
         """
         picture = self.picture(n_columns=n_columns, max_atoms=max_atoms)
-        self.ax_ = own_axes(ax)
-        self.figure_ = self.ax_.figure
-        self.im_ = show(self.ax_, picture, interpolation="nearest")
+        self.im_ = show(self._use_axes(ax), picture, interpolation="nearest")
         return self
 
     def _size(self, length: int) -> tuple[int, int]:
@@ -134,7 +140,7 @@ class DictionaryDisplay:
         )
 
 
-def _last(steps: list[Any], *names: str) -> Any:
+def _last(steps: list[BaseEstimator], *names: str) -> Any:
     found = (
         getattr(s, name) for s in steps[::-1] for name in names if hasattr(s, name)
     )

@@ -1,16 +1,16 @@
 """Images in any units, as the 8-bit pictures that a screen shows."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.images import check_image, check_layout
 from .._core.levels import value_range
 from .._core.parameters import check_int
 
 
-def to_picture(image: Any, *, like: Any = None) -> np.ndarray:
+def to_picture(image: ArrayLike, *, like: ArrayLike | None = None) -> np.ndarray:
     """Return an image as 8-bit grey or RGB, stretched from black to white.
 
     Parameters
@@ -41,7 +41,7 @@ def to_picture(image: Any, *, like: Any = None) -> np.ndarray:
     return np.rint(np.fmin(np.fmax(levels, 0), 255)).astype(np.uint8)
 
 
-def mosaic(images: Any, *, n_columns: int | None = None) -> np.ndarray:
+def mosaic(images: ArrayLike, *, n_columns: int | None = None) -> np.ndarray:
     """Lay images out row by row on one picture, a transparent pixel apart.
 
     Parameters

@@ -1,16 +1,20 @@
 """An image's interest points."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._core.images import check_image
-from ._axes import MARK, own_axes, show
+from ._axes import MARK, Display, show
 from ._pictures import to_picture
 
 
-class InterestPointDisplay:
+@dataclass(eq=False, repr=False)
+class InterestPointDisplay(Display):
     """Points as rings, over their image.
 
     Parameters
@@ -40,12 +44,13 @@ class InterestPointDisplay:
     (20, 2)
     """
 
-    def __init__(self, image: Any, points: Any) -> None:
-        self.image = image
-        self.points = points
+    image: ArrayLike
+    points: ArrayLike
 
     @classmethod
-    def from_estimator(cls, estimator: Any, image: Any, **options: Any) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, image: ArrayLike, **options: Any
+    ) -> Self:
         """Find an image's points and draw them.
 
         Parameters
@@ -84,9 +89,7 @@ class InterestPointDisplay:
                 "points must be one image's (n_points, 2) rows and columns, such as "
                 f"detector.transform([image])[0]; got shape {points.shape}."
             )
-        self.ax_ = own_axes(ax)
-        self.figure_ = self.ax_.figure
-        self.im_ = show(self.ax_, picture)
+        self.im_ = show(self._use_axes(ax), picture)
         self.ax_.autoscale(False)
         self.scatter_ = self.ax_.scatter(
             points[:, 1], points[:, 0], s=40, facecolor="none", edgecolor=MARK

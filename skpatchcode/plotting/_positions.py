@@ -1,17 +1,21 @@
 """Where an image's patches lie."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._core.patches import Patches
-from ._axes import MARK, check_one_image, own_axes, patches_of, show
+from ._axes import MARK, Display, check_one_image, patches_of, show
 from ._pictures import to_picture
 
 
-class PatchPositionDisplay:
+@dataclass(eq=False, repr=False)
+class PatchPositionDisplay(Display):
     """The outlines of an image's patches, over the image.
 
     Parameters
@@ -41,12 +45,13 @@ class PatchPositionDisplay:
     64
     """
 
-    def __init__(self, image: Any, patches: Patches) -> None:
-        self.image = image
-        self.patches = patches
+    image: ArrayLike
+    patches: Patches
 
     @classmethod
-    def from_estimator(cls, estimator: Any, image: Any, **options: Any) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, image: ArrayLike, **options: Any
+    ) -> Self:
         """Chop an image and draw its patches.
 
         Parameters
@@ -85,9 +90,7 @@ class PatchPositionDisplay:
                 f"The image has shape {picture.shape[:2]}, but the patches come from "
                 f"one of shape {tuple(shape)}. Pass images[i] with patches[i]."
             )
-        self.ax_ = own_axes(ax)
-        self.figure_ = self.ax_.figure
-        self.im_ = show(self.ax_, picture)
+        self.im_ = show(self._use_axes(ax), picture)
         square = (
             np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * self.patches.patch_shape[:2]
         )

@@ -1,11 +1,14 @@
 """An image beside its reconstruction and the error."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 
 from .._core.images import check_image
@@ -14,6 +17,7 @@ from ._axes import add_colorbar, show, show_signed, steps_of
 from ._pictures import to_picture
 
 
+@dataclass(eq=False, repr=False)
 class ReconstructionDisplay:
     """An original, its reconstruction on the same scale, and their difference.
 
@@ -45,16 +49,19 @@ class ReconstructionDisplay:
     (512, 512)
     """
 
-    def __init__(
-        self, original: Any, rebuilt: Any, *, name: str = "Reconstruction"
-    ) -> None:
-        self.original = original
-        self.rebuilt = rebuilt
-        self.name = name
+    original: ArrayLike
+    rebuilt: ArrayLike
+    _: KW_ONLY
+    name: str = "Reconstruction"
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, image: Any, *, name: str | None = None, **options: Any
+        cls,
+        estimator: BaseEstimator,
+        image: ArrayLike,
+        *,
+        name: str | None = None,
+        **options: Any,
     ) -> Self:
         """Code and rebuild an image, and draw the result.
 
