@@ -1,4 +1,4 @@
-"""Template search from interest points, beside random points and two other searches.
+"""Template search, by default and from interest points, beside two other searches.
 
 Templates are cut from the grey 8-bit PNG photographs of a folder. They have a standard
 deviation above 20, and then get Gaussian noise of standard deviation 10.
@@ -14,7 +14,7 @@ from harness import race
 from skimage import feature, io, transform
 
 from skpatchcode.interest import InterestPointDetector, locate_template
-from skpatchcode.interest._template import _search
+from skpatchcode.interest._template_search import climb_from
 
 
 def cut_template(scene, size, rng):
@@ -25,7 +25,7 @@ def cut_template(scene, size, rng):
             return (top, left), template + rng.normal(0, 10, template.shape)
 
 
-def from_points(scene, template, points=None):
+def locate(scene, template, points=None):
     position, _, n_tried = locate_template(scene, template, points)
     return position, n_tried
 
@@ -40,10 +40,9 @@ def pyramid(scene, template, factor=3):
     small = (transform.downscale_local_mean(x, factor) for x in (scene, template))
     scores = feature.match_template(*small)
     peaks = feature.peak_local_max(scores, num_peaks=30, exclude_border=False)
-    position, _, n_tried = _search(
-        scene, template - template.mean(), factor * peaks, 30
-    )
-    return position, scores.size + n_tried
+    known = climb_from(scene[..., None], template[..., None], factor * peaks, 30)
+    position = np.unravel_index(known.argmax(), known.shape)
+    return position, scores.size + np.isfinite(known).sum()
 
 
 def main():
@@ -68,14 +67,17 @@ def main():
         peaks = InterestPointDetector().detect(scene).points
         regions = InterestPointDetector(selection="regions").detect(scene).points
         random = rng.integers(0, scene.shape, peaks.shape)
-        search = partial(from_points, scene, template)
+        search = partial(locate, scene, template)
         searches = {
-            "peaks, detection timed": search,
+            "default": search,
             "peaks": partial(search, peaks),
             "as many random points": partial(search, random),
             "regions": partial(search, regions),
             "two-level pyramid": partial(pyramid, scene, template),
             "match_template": partial(exhaustive, scene, template),
+            "match_template, float32": partial(
+                exhaustive, scene.astype(np.float32), template.astype(np.float32)
+            ),
         }
         n_positions = np.prod(np.subtract(scene.shape, arguments.size - 1))
         times, answers = race(searches, rounds=1)

@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -176,6 +178,21 @@ def test_evidence_recovers_the_noise_level(noise):
     image += np.random.default_rng(0).normal(0, noise, image.shape)
     deviation = EvidenceBackground().predict([image], return_std=True)[1][0]
     assert np.median(deviation) == pytest.approx(noise, rel=0.3)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="It needs POSIX timers.")
+@each([MLPBackground(n_iter=10**5), HMCBackground(n_samples=10**5)])
+def test_ctrl_c_is_a_keyboard_interrupt(model, photo):
+    MLPBackground(n_iter=1).transform([photo])
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(10):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+            with pytest.raises(KeyboardInterrupt):
+                model.transform([photo] * 100)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
 
 
 def test_the_seed_decides_the_samples(photo):

@@ -163,6 +163,17 @@ def test_points_repeat_at_least_as_well_as_harris_corners():
     assert repeated(ours) >= max(repeated(harris), 0.7)
 
 
+@pytest.mark.parametrize("value", [1e8, -1e30])
+def test_one_extreme_pixel_costs_few_of_the_best_points(value):
+    image, detector = (
+        data.camera().astype(np.float32),
+        InterestPointDetector(max_points=100),
+    )
+    expected = detector.detect(image).points
+    image[40, 40] = value
+    assert (cdist(expected, detector.detect(image).points).min(axis=1) == 0).sum() >= 98
+
+
 def test_threads_do_not_change_the_points(photo):
     images = [photo, photo[:100], photo.T, photo[::2, ::3]]
     one, two = (InterestPointDetector(n_jobs=n).transform(images) for n in (1, 2))
