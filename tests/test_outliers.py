@@ -31,7 +31,7 @@ def pair(request):
 
 @pytest.fixture(autouse=True)
 def _known_failures(request):
-    if any(name in request.node.name for name in ("contrast", "fit-raw")):
+    if "fit-raw" in request.node.name:
         request.applymarker(pytest.mark.xfail(strict=True))
 
 

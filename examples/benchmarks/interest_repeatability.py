@@ -41,9 +41,13 @@ def hessian(image):
     return feature.peak_local_max(response, num_peaks=N_POINTS)
 
 
-DETECTORS = {"default": ours(), "Harris": harris(1), "Harris, sigma 2.5": harris(2.5)}
-VARIANTS = {
+DETECTORS = {
+    "default": ours(),
+    "Harris": harris(1),
+    "Harris, sigma 2.5": harris(2.5),
     "Hessian, sigma 3": hessian,
+}
+VARIANTS = {
     "regions": ours(selection="regions"),
     "sigma 1.5": ours(sigma=1.5),
     "sigma 2": ours(sigma=2),

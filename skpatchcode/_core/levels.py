@@ -27,18 +27,25 @@ _FINE_STEP = 1 / 120
 Scale = tuple[float, float, float]
 
 
+def outlier_limits(images: Images) -> tuple[float, float]:
+    """Return the values beyond which a pixel is an outlier, from a sample.
+
+    They are as far from the bulk of the values as the bulk is wide.
+    """
+    low, high = _bulk(images)
+    return 2 * low - high, 2 * high - low
+
+
 def value_range(images: Images) -> tuple[float, float]:
     """Return the least and the greatest value, apart from outliers.
-
-    An outlier is further from the bulk of the values than the bulk is wide.
 
     Examples
     --------
     >>> value_range([np.r_[0:100, 1e9]])
     (0.0, 99.0)
     """
-    low, high = _bulk(images)
-    floor, ceiling = np.float64(2 * low - high), np.float64(2 * high - low)
+    floor, ceiling = np.array(outlier_limits(images))
+    low = high = float(floor + ceiling) / 2
     for part in _parts(images):
         least, most = part.min(), part.max()
         if not floor <= least <= most <= ceiling:
@@ -191,12 +198,10 @@ def _bulk(images: Images) -> tuple[float, float]:
 
 
 def _sample(values: np.ndarray, n_parts: int) -> np.ndarray:
-    size = _MAX_SAMPLE // n_parts + 1
-    if values.size <= size:
-        return values.ravel()
-    # Multiples of the golden ratio spread evenly, and fall in step with no pattern.
-    turns = np.arange(size) * ((math.sqrt(5) - 1) / 2)
-    return values.flat[((turns - np.floor(turns)) * values.size).astype(np.intp)]
+    step = values.size * n_parts // _MAX_SAMPLE + 1
+    while math.gcd(step, values.size or 1) > 1:  # To reach every column and channel.
+        step += 1
+    return (values.reshape(-1) if values.flags.c_contiguous else values.flat)[::step]
 
 
 def _parts(images: Images) -> list[np.ndarray]:

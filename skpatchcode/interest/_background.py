@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 
 from .._core.errors import ParameterError
 from .._core.images import Images, StatelessTransformer, check_images, like
-from .._core.levels import value_range
+from .._core.levels import outlier_limits, value_range
 from .._core.parameters import check_pair
 from ._resize import enlarge, shrink
 
@@ -137,13 +137,12 @@ def per_channel(
 
 def _without_outliers(plane: np.ndarray) -> np.ndarray:
     """Replace each extreme pixel by the median of its neighbourhood, within range."""
-    low, high = value_range([plane])
-    outliers = np.flatnonzero((plane < low) | (plane > high))
-    if not len(outliers):
+    floor, ceiling = outlier_limits([plane])
+    if floor <= plane.min() and plane.max() <= ceiling:
         return plane
-    plane = plane.clip(low, high)
+    rows, columns = np.nonzero((plane < floor) | (plane > ceiling))
+    plane = plane.clip(*value_range([plane]))
     around = sliding_window_view(np.pad(plane, 1, mode="reflect"), (3, 3))
-    rows, columns = np.unravel_index(outliers, plane.shape)
     plane[rows, columns] = np.nanmedian(around[rows, columns], axis=(1, 2))
     return plane
 

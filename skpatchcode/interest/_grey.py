@@ -3,7 +3,7 @@
 import numpy as np
 from skimage.color import rgb2gray
 
-from .._core.levels import value_range
+from .._core.levels import outlier_limits
 
 
 def luminance(image: np.ndarray) -> np.ndarray:
@@ -16,6 +16,5 @@ def luminance(image: np.ndarray) -> np.ndarray:
 
 def rounding_error(grey: np.ndarray, dtype: np.dtype) -> float:
     """Bound the error from storing an image in a dtype and fitting a model to it."""
-    return max(4 * float(np.finfo(dtype).eps), 1e-12) * max(
-        map(abs, value_range([grey]))
-    )
+    largest = max(map(abs, outlier_limits([grey])))
+    return max(4 * float(np.finfo(dtype).eps), 1e-12) * largest
