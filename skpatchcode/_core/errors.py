@@ -19,7 +19,8 @@ class ParameterError(ValueError):
     """A message in which ``{name}`` is a parameter and ``{}`` is one of ``values``.
 
     A parameter that is among ``settings`` is shown with that value. ``{index}`` is the
-    number of an image in its set. Users' text goes in ``values`` alone.
+    number of an image in its set. Users' text goes in ``values`` alone; so may
+    another such error, as a part of the message.
 
     Examples
     --------
@@ -41,7 +42,11 @@ class ParameterError(ValueError):
             name: wording(name, self.settings.get(name, ...))
             for name in filter(str.isidentifier, fields)
         }
-        return self.template.format(*self.values, **words)
+        values = (
+            value.worded(wording) if isinstance(value, ParameterError) else value
+            for value in self.values
+        )
+        return self.template.format(*values, **words)
 
     def __reduce__(self) -> tuple[Callable[..., "ParameterError"], tuple[object, ...]]:
         return partial(type(self), **self.settings), (self.template, *self.values)

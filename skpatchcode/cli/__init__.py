@@ -1,10 +1,12 @@
 """The ``skpatchcode`` command.
 
-These modules reach the library through its lazy top level, and only once a command
-runs, so that ``--help`` does not wait for scikit-learn.
+The commands import the library, and ``_files``, only once they run,
+so that ``--help`` does not wait for scikit-learn.
 """
 
+import io
 import logging
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Annotated
@@ -16,14 +18,15 @@ from ._decode import decode
 from ._denoise import denoise
 from ._encode import encode
 from ._gui import gui
-from ._messages import complain
+from ._messages import PROBLEMS, complain
+from ._options import with_groups
 from ._points import points
 
 app = typer.Typer(
     add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 for command in (encode, decode, compare, denoise, points, gui):
-    app.command()(command)
+    app.command()(with_groups(command))
 
 
 @app.callback(invoke_without_command=True)
@@ -47,13 +50,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. An error is one line on stderr."""
     for decoder in ("tifffile", "imagecodecs"):  # They log what they then raise.
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a file's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         try:
             return app(arguments, prog_name="skpatchcode", standalone_mode=False) or 0
         except typer.TyperException as error:
-            complain("error", error.format_message())
+            complain("error", " ".join(error.format_message().splitlines()))
             return error.exit_code
-        except (ValueError, OSError, MemoryError) as error:
+        except PROBLEMS as error:
             complain("error", error)
             return 1

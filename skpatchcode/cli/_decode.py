@@ -5,13 +5,8 @@ from typing import Annotated
 
 import typer
 
-import skpatchcode as spc
-
 from . import _options as o
-from ._files import check_free, decode_file, write_images
 from ._messages import report
-
-_DTYPES = ("bool", "uint8", "uint16", "int8", "int16", "float32", "float64")
 
 
 def decode(
@@ -21,19 +16,21 @@ def decode(
     force: o.Force = False,
     as_json: o.Json = False,
     progress: o.Progress = None,
-) -> None:
+) -> int:
     """Rebuild images from a file of codes.
 
-    Pictures get the bit depth of the originals. Array files get the exact floats.
+    Pictures get the names, depths and channels of the originals.
+    Array files get the exact floats.
     """
-    check_free(output, force)
-    images, _ = decode_file(file, progress)
-    # Files saved from Python may use these keys for something else.
-    metadata = spc.io.load_metadata(file)
-    dtype = metadata["dtype"] if metadata.get("dtype") in _DTYPES else None
-    names = metadata.get("filenames")
-    fits = isinstance(names, list) and list(map(type, names)) == [str] * len(images)
-    report(
-        write_images(output, images, dtype, names if fits else None, form, force),
-        as_json,
-    )
+    from ..io._array_files import ARRAY_SUFFIXES
+    from ..io._stack import Stack
+    from ._files import CodedFiles, check_free, write_each
+
+    check_free(output, force, [file])
+    source = CodedFiles(file, bool(progress))
+    names, read = source.names, source.read
+    if output.suffix.lower() in ARRAY_SUFFIXES and not output.is_dir():
+        names, read = [""], lambda name: [Stack.of(x[None]) for x in source.read_all()]
+    results, status = write_each(names, read, output, form, force, [file], progress)
+    report(results, as_json)
+    return status

@@ -1,5 +1,7 @@
 """``skpatchcode encode``."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,36 +9,53 @@ import typer
 
 import skpatchcode as spc
 
+from .._core.errors import ParameterError
 from . import _options as o
-from ._files import check_free, read_atoms, read_input
 from ._messages import report
-from ._options import option
+from ._options import option, option_for
 
-#: For each encoder, its options and the parameters that they set.
-_PARAMETERS = {
-    "omp": {
-        "ratio": "compression_ratio",
-        "nonzeros": "n_nonzero_coefs",
-        "tolerance": "max_relative_residual",
-        "max_residual": "max_residual",
-        "selection": "selection",
-    },
-    "cg": {
-        "ratio": "target_ratio",
-        "l1_penalty": "l1_penalty",
-        "dumping_factor": "dumping_factor",
-    },
-    "threshold": {
-        "ratio": "target_ratio",
-        "alpha": "alpha",
-        "split_sign": "split_sign",
-    },
-}
 _LEARNERS = {
     "random": "RandomPatchDictionary",
     "dct": "DCTDictionary",
     "ksvd": "KSVDDictionary",
 }
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """The options that go to whichever encoder has their parameters."""
+
+    ratio: Annotated[
+        float | None,
+        option("Non-zeros per image value.", "Encoder", show_default="about 0.1"),
+    ] = None
+    nonzeros: Annotated[int | None, option("omp: most atoms per patch.", "Encoder")] = (
+        None
+    )
+    tolerance: Annotated[
+        float | None, option("omp: stop at this share of a patch's norm.", "Encoder")
+    ] = None
+    max_residual: Annotated[
+        float | None, option("omp: stop at this norm of the error.", "Encoder")
+    ] = None
+    selection: Annotated[
+        Literal["correlation", "residual"] | None,
+        option(
+            "omp: how the next atom is chosen.", "Encoder", show_default="correlation"
+        ),
+    ] = None
+    l1_penalty: Annotated[
+        float | None, option("cg: the weight of the L1 norm.", "Encoder")
+    ] = None
+    dumping_factor: Annotated[
+        float | None,
+        option("cg: share of a code's norm that may be dropped.", "Encoder"),
+    ] = None
+    alpha: Annotated[float | None, option("threshold: its level.", "Encoder")] = None
+    split_sign: Annotated[
+        bool | None,
+        option("threshold: keep negative responses too.", "Encoder", "--split-sign"),
+    ] = None
 
 
 def encode(
@@ -50,43 +69,14 @@ def encode(
             "-o",
         ),
     ],
+    sparsity: Sparsity,
+    reading: o.Reading,
     encoder: Annotated[
-        Literal["omp", "cg", "threshold"],
+        str,
         option(
-            "Matching pursuit, L1 by conjugate gradients, or soft threshold.", "Encoder"
+            "omp (matching pursuit), cg (L1) or threshold.", "Encoder", metavar="NAME"
         ),
     ] = "omp",
-    ratio: Annotated[
-        float | None,
-        option("Non-zeros per image value.", "Encoder", show_default="about 0.1"),
-    ] = None,
-    nonzeros: Annotated[
-        int | None, option("omp: most atoms per patch.", "Encoder")
-    ] = None,
-    tolerance: Annotated[
-        float | None, option("omp: stop at this share of a patch's norm.", "Encoder")
-    ] = None,
-    max_residual: Annotated[
-        float | None, option("omp: stop at this norm of the error.", "Encoder")
-    ] = None,
-    selection: Annotated[
-        Literal["correlation", "residual"] | None,
-        option(
-            "omp: how the next atom is chosen.", "Encoder", show_default="correlation"
-        ),
-    ] = None,
-    l1_penalty: Annotated[
-        float | None, option("cg: the weight of the L1 norm.", "Encoder")
-    ] = None,
-    dumping_factor: Annotated[
-        float | None,
-        option("cg: share of a code's norm that may be dropped.", "Encoder"),
-    ] = None,
-    alpha: Annotated[float | None, option("threshold: its level.", "Encoder")] = None,
-    split_sign: Annotated[
-        bool | None,
-        option("threshold: keep negative responses too.", "Encoder", "--split-sign"),
-    ] = None,
     patch_size: o.PatchSize = None,
     chop: Annotated[
         Literal["grid", "contrast", "points"],
@@ -132,32 +122,25 @@ def encode(
         int | None,
         option("random: draw so many, then drop the redundant.", "Dictionary"),
     ] = None,
-    variable: o.Variable = None,
-    image_shape: o.ImageShape = None,
-    order: o.Order = None,
-    sample_axis: o.SampleAxis = None,
-    gray: o.Gray = False,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     force: o.Force = False,
     as_json: o.Json = False,
     progress: o.Progress = None,
-) -> None:
+) -> int:
     """Code images, save the codes, and report their size and quality."""
-    sparsity = _given(
-        ratio=ratio,
-        nonzeros=nonzeros,
-        tolerance=tolerance,
-        max_residual=max_residual,
-        selection=selection,
-        l1_penalty=l1_penalty,
-        dumping_factor=dumping_factor,
-        alpha=alpha,
-        split_sign=split_sign,
-    )
-    _refuse_unused(
-        sparsity.keys() - _PARAMETERS[encoder].keys(), f"--encoder {encoder}"
-    )
+    from .._steps.codec import ENCODERS
+    from ..io._folders import PICTURE_SUFFIXES
+    from ._files import Files, check_free, describe, for_each, merge, read_atoms
+
+    if encoder not in ENCODERS:
+        raise typer.BadParameter(
+            f"expected one of {', '.join(ENCODERS)}; got {encoder!r}.",
+            param_hint="--encoder",
+        )
+    limits = _given(**vars(sparsity))
+    parameters = {option_for(name): name for name in ENCODERS[encoder]().get_params()}
+    _refuse_unused(limits.keys() - parameters.keys(), f"--encoder {encoder}")
     damping = _given(decay=decay, threshold=threshold)
     _refuse_unused(damping if chop != "contrast" else (), f"--chop {chop}")
     _refuse_unused(_given(stride=stride) if chop != "grid" else (), f"--chop {chop}")
@@ -169,22 +152,21 @@ def encode(
         drawing | _given(learner=learner, atoms=atoms) if dictionary else (),
         "--dictionary",
     )
-    if ratio is not None and ratio > 1 and encoder != "threshold":
+    if (ratio := sparsity.ratio or 0) > 1 and encoder != "threshold":
         raise typer.BadParameter(
             f"expected non-zeros per image value, such as 0.05 for 5%; got {ratio:g}.",
             param_hint="--ratio",
         )
-    from ..io._pictures import PICTURE_SUFFIXES
-
     if output.suffix.lower() in {*PICTURE_SUFFIXES, ".npy"}:
         raise typer.BadParameter(
             f"{output} would hold codes, not images. Name it .spc, then decode it.",
             param_hint="--output",
         )
-    check_free(output, force)
-    images, filenames = read_input(
-        source, variable, image_shape, order, sample_axis, gray, progress
-    )
+    files, read = Files(source, reading), {}
+    check_free(output, force, [*files.inputs, dictionary])
+    status = for_each(files.names, lambda x: read.update({x: files.read(x)}), progress)
+    images, metadata = merge(read), describe(read)
+    read.clear()
 
     size: Any = 8 if patch_size is None else patch_size
     source_of_atoms = None
@@ -209,15 +191,20 @@ def encode(
         random_state=seed,
         n_jobs=jobs,
         verbose=progress,
-        **{_PARAMETERS[encoder][name]: value for name, value in sparsity.items()},
+        **{parameters[name]: value for name, value in limits.items()},
     )
-    result = spc.metrics.evaluate_codec(codec.fit(images), images)
+    try:
+        result = spc.metrics.evaluate_codec(codec.fit(images), images)
+    except ParameterError as error:
+        if "index" not in error.settings:
+            raise
+        name = metadata["filenames"][error.settings["index"]]
+        raise ParameterError("{}: {}", name, error) from None
 
     check_free(output, force)  # Again: the work may have taken a while.
     if output.suffix.lower() == ".mat":
         spc.io.export_mat(output, result.codes, codec)
     else:
-        metadata = {"filenames": filenames, "dtype": images[0].dtype.name}
         spc.io.save_codes(output, result.codes, codec, metadata=metadata)
     statistics = (
         "compression_ratio",
@@ -238,13 +225,14 @@ def encode(
         },
         as_json,
     )
+    return status
 
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _refuse_unused(names: Any, choice: str) -> None:
+def _refuse_unused(names: Collection[str], choice: str) -> None:
     if names:
         flag = "--" + min(names).replace("_", "-")
         raise typer.BadParameter(

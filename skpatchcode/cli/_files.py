@@ -1,10 +1,30 @@
 """What the commands read and where they may write."""
 
 import math
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import typer
+from tqdm import tqdm
+
 import skpatchcode as spc
+
+from .._core.images import Images
+from ..io._array_files import ARRAY_SUFFIXES
+from ..io._folders import find_files
+from ..io._layout import Layout
+from ..io._limits import reading
+from ..io._load import read_file
+from ..io._save_images import Output
+from ..io._stack import Stack, as_one_set, full_scale, is_mixed
+from ._messages import PROBLEMS, complain
+from ._options import Reading
+
+_DTYPES = ("bool", "uint8", "uint16", "int8", "int16", "float32", "float64")
+_ORIGINALS = "skpatchcode.originals"
 
 
 class Atoms(NamedTuple):
@@ -15,53 +35,178 @@ class Atoms(NamedTuple):
     laplacian: bool
 
 
-def check_free(output: Path, force: bool) -> None:
-    """Refuse to write over a file, or into a folder that holds anything."""
-    output = output.expanduser()
-    is_taken = any(output.iterdir()) if output.is_dir() else output.exists()
-    if is_taken and not force:
-        raise FileExistsError(f"{output} exists. Add --force to write over it.")
+class Files:
+    """A file of images, or a folder of them, less an output folder within it."""
+
+    def __init__(
+        self, path: Path, options: Reading, output: Path | None = None
+    ) -> None:
+        path, self.options = path.expanduser(), options
+        self.layout = Layout(options.image_shape, options.order, options.sample_axis)
+        self.paths, self.is_folder = find_files(path), path.is_dir()
+        top, skipped = path.resolve(), output and output.expanduser().resolve()
+        if skipped and skipped.is_dir() and top in skipped.parents:
+            self.paths = {
+                name: file
+                for name, file in self.paths.items()
+                if skipped not in (top / name).parents
+            }
+        self.names = list(self.paths)
+        self.inputs = [path, *self.paths.values()]
+
+    def read(self, name: str) -> list[Stack]:
+        """Return the images of one file."""
+        options = self.options
+        return read_file(self.paths[name], options.variable, self.layout, options.gray)
+
+    def read_all(self) -> Images:
+        """Return all the images as one set."""
+        return merge({name: self.read(name) for name in self.names})
 
 
-def read_input(
+class CodedFiles:
+    """The files that a file of codes rebuilds."""
+
+    def __init__(self, path: Path, progress: bool = False) -> None:
+        self.path = path
+        self.codes, self.pipeline = spc.io.load_codes(path)
+        params = self.pipeline.get_params()
+        self.steps = list(params.values())
+        if not any(isinstance(step, spc.PatchChopper) for step in self.steps):
+            raise ValueError(
+                f"{path} holds no images: its pipeline has no PatchChopper."
+            )
+        self.patches = self.codes
+        for step in self.steps:
+            if isinstance(step, spc.PatchVectorizer):
+                self.patches = step.inverse_transform(self.codes)
+        # Files saved from Python may use these keys for something else.
+        metadata, count = spc.io.load_metadata(path), len(self.patches)
+        names = metadata.get("filenames")
+        if not isinstance(names, list) or list(map(type, names)) != [str] * count:
+            names = [""] * count
+        self.dtype = metadata["dtype"] if metadata.get("dtype") in _DTYPES else None
+        self.originals = metadata.get(_ORIGINALS)
+        self.rows: dict[str, list[int]] = {}
+        for i, name in enumerate(names):
+            self.rows.setdefault(name, []).append(i)
+        self.names = list(self.rows)
+        self.is_folder = self.originals is not None and len(self.names) > 1
+        verbose = progress and len(self.names) == 1
+        self.pipeline.set_params(
+            **{k: verbose for k in params if k.endswith("__verbose")}
+        )
+
+    def read(self, name: str) -> list[Stack]:
+        """Return the images of one file, as floats in its units and channels."""
+        images = self._decode(self.codes[self.rows[name]])
+        if self.originals is None:
+            return [Stack.of(image[None], self.dtype) for image in images]
+        stacks = []
+        with reading(self.path, "a file of codes"):
+            for own in self.originals[name]:
+                stack = Stack.of(np.asarray(images[: own["count"]]), own["dtype"])
+                images, pixels = images[own["count"] :], stack.pixels * own["scale"]
+                if own["channels"] < pixels.shape[3]:
+                    pixels = pixels.mean(axis=3, keepdims=True)
+                stacks.append(replace(stack, pixels=pixels, white=own["white"]))
+        return stacks
+
+    def read_all(self) -> Images:
+        """Return exactly what the pipeline decodes, as images."""
+        return self._decode(self.codes)
+
+    def _decode(self, codes: Any) -> Images:
+        images = self.pipeline.inverse_transform(codes)
+        for step in self.steps:
+            if isinstance(step, spc.RowsToImages):
+                images = step.transform(images)
+        return images
+
+
+def merge(files: dict[str, list[Stack]]) -> Images:
+    """Return the images of files as ``load_images`` would."""
+    stacks = [stack.over_white() for own in files.values() for stack in own]
+    return as_one_set(stacks, [name for name, own in files.items() for _ in own])
+
+
+def describe(files: dict[str, list[Stack]]) -> dict[str, Any]:
+    """Return the metadata by which ``CodedFiles`` undoes ``merge``."""
+    stacks = [(name, stack) for name, own in files.items() for stack in own]
+    is_scaled = is_mixed([stack for _, stack in stacks])
+    originals: dict[str, list[dict[str, Any]]] = {name: [] for name in files}
+    for name, stack in stacks:
+        originals[name].append(
+            {
+                "count": len(stack.pixels),
+                "channels": stack.pixels.shape[3],
+                "dtype": stack.dtype.name,
+                "white": stack.white,
+                "scale": (stack.white or full_scale(stack.dtype)) if is_scaled else 1,
+            }
+        )
+    return {
+        "filenames": [name for name, stack in stacks for _ in stack.pixels],
+        "dtype": "float32" if is_scaled else stacks[0][1].dtype.name,
+        _ORIGINALS: originals,
+    }
+
+
+def for_each(
+    names: Collection[str], work: Callable[[str], object], progress: bool | None
+) -> int:
+    """Work on each file, past those that fail. Return the exit status."""
+    n_failed = 0
+    for name in tqdm(names, unit="file", disable=not progress or len(names) == 1):
+        try:
+            work(name)
+        except PROBLEMS as error:
+            with tqdm.external_write_mode():
+                complain(
+                    "error" if len(names) == 1 else f"error: left out {name}", error
+                )
+            n_failed += 1
+    if n_failed == len(names):
+        raise typer.Exit(1)
+    return min(n_failed, 1)
+
+
+def write_each(
+    names: list[str],
+    make: Callable[[str], list[Stack]],
     path: Path,
-    variable: str | None,
-    image_shape: tuple[int, ...] | None,
-    order: Any,
-    sample_axis: int | None,
-    gray: bool,
-    progress: bool | None,
-) -> tuple[Any, list[str]]:
-    """Return the images and their files' names."""
-    images, _, filenames = spc.io.load_dataset(
-        path,
-        False,
-        variable=variable,
-        image_shape=image_shape,
-        order=order,
-        sample_axis=sample_axis,
-        as_gray=gray,
-        progress=bool(progress),
-    )
-    return images, filenames
-
-
-def write_images(
-    output: Path,
-    images: Any,
-    dtype: Any,
-    filenames: list[str] | None,
     form: str | None,
     force: bool,
-) -> dict[str, Any]:
-    """Write images under their own names, or numbered if they came from one file."""
-    check_free(output, force)  # Again: the work may have taken a while.
-    if filenames and len(filenames) > len(set(filenames)) == 1:
-        filenames = None
-    files = spc.io.save_images(
-        output, images, dtype=dtype, names=filenames, folder_format=form
-    )
-    return {"output": str(output), "images": len(images), "files": len(files)}
+    inputs: list[Path],
+    progress: bool | None,
+) -> tuple[dict[str, Any], int]:
+    """Make and write the images of each file. Return a report and the exit status."""
+    output, counts = Output(path.expanduser(), form, names, inputs), []
+
+    def write(name: str) -> None:
+        stacks = make(name)
+        count = sum(len(stack.pixels) for stack in stacks)
+        # The images of an array have no names of their own.
+        is_array = count > 1 and name.lower().endswith(ARRAY_SUFFIXES)
+        output.add("" if is_array else name, stacks)
+        counts.append(count)
+
+    status = for_each(names, write, progress)
+    if not output.is_folder:  # Again: the work may have taken a while.
+        check_free(path, force)
+    n_files = len(output.close())
+    return {"output": str(path), "images": sum(counts), "files": n_files}, status
+
+
+def check_free(output: Path, force: bool, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse to write over an input, or unforced over anything but an empty folder."""
+    output = output.expanduser()
+    if not output.exists():
+        return
+    if any(path and output.samefile(path.expanduser()) for path in inputs):
+        raise FileExistsError(f"{output} is an input. Choose another output.")
+    if not force and (not output.is_dir() or any(output.iterdir())):
+        raise FileExistsError(f"{output} exists. Add --force to write over it.")
 
 
 def read_atoms(path: Path, patch_size: int | None, image: Any) -> Atoms:
@@ -93,21 +238,3 @@ def _check_length(path: Path, length: int, patch_shape: tuple[int, ...]) -> None
             f"{'×'.join(map(str, patch_shape))}. Use the atoms' --patch-size, and "
             "--gray if they are grey."
         )
-
-
-def decode_file(path: Path, progress: bool | None) -> tuple[Any, Any]:
-    """Return the images that a file of codes rebuilds, and its codes as ``Patches``."""
-    codes, pipeline = spc.io.load_codes(path)
-    params = pipeline.get_params()
-    if not any(isinstance(step, spc.PatchChopper) for step in params.values()):
-        raise ValueError(f"{path} holds no images: its pipeline has no PatchChopper.")
-    pipeline.set_params(
-        **{key: bool(progress) for key in params if key.endswith("__verbose")}
-    )
-    images = pipeline.inverse_transform(codes)
-    for step in params.values():
-        if isinstance(step, spc.RowsToImages):
-            images = step.transform(images)
-        elif isinstance(step, spc.PatchVectorizer):
-            codes = step.inverse_transform(codes)
-    return images, codes

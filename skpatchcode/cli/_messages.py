@@ -1,38 +1,18 @@
 """Results on stdout, and errors and warnings on stderr."""
 
-import ast
 import json
 import math
-import re
 import shlex
+import sys
 from typing import Any
 
 import typer
 
-#: The library's parameters that its messages name, and the options that set them.
-_OPTIONS = {
-    "as_gray=True": "--gray",
-    "compression_ratio": "--ratio",
-    "target_ratio": "--ratio",
-    "n_nonzero_coefs": "--nonzeros",
-    "max_relative_residual": "--tolerance",
-    "n_components": "--atoms",
-    "n_candidates": "--candidates",
-    "n_jobs": "--jobs",
-} | {
-    name: "--" + name.replace("_", "-")
-    for name in (
-        *("patch_size", "max_residual", "l1_penalty", "dumping_factor", "max_points"),
-        *("image_shape", "sample_axis"),
-    )
-}
-_CHOICE = re.compile(
-    r"\b(variable|image_shape|sample_axis)="
-    r"""('[^'\\]*'|"[^"\\]*"|\(\d+(?:, \d+)+\)|\d+)"""
-)
-_PARAMETER = re.compile(rf"(?<!\S)({'|'.join(_OPTIONS)})(?=[ =,]|\.?$|\. )")
-# These are also ordinary words, which a file's name may hold.
-_WORD = re.compile(r"(?<!\S)(alpha|decay|fraction|sigma|stride|threshold)(?==| must )")
+from .._core.errors import ParameterError, as_python
+from ._options import OPTIONS, option_for
+
+#: What is reported in a line, where anything else is a bug and gets its traceback.
+PROBLEMS = (ValueError, OSError, MemoryError)
 
 _FORMATS = {
     "snr": ("SNR", "{:.2f} dB"),
@@ -43,29 +23,33 @@ _FORMATS = {
 
 def report(results: dict[str, Any] | list[dict[str, Any]], as_json: bool) -> None:
     """Print one or several results, as JSON or as a block of lines for each."""
+    blocks = results if isinstance(results, list) else [results]
     if as_json:
-        typer.echo(json.dumps(_finite(results), allow_nan=False))
+        blocks = [{key: _finite(x) for key, x in block.items()} for block in blocks]
+        typer.echo(json.dumps(blocks if isinstance(results, list) else blocks[0]))
     else:
-        blocks = results if isinstance(results, list) else [results]
         typer.echo("\n\n".join(map(_block, blocks)))
 
 
-def complain(level: str, problem: object) -> None:
+def complain(heading: str, problem: object) -> None:
     """Print a problem in one line, with options in place of parameters' names."""
     if isinstance(problem, OSError) and problem.filename:
         problem = f"{problem.filename}: {problem.strerror}."
     elif isinstance(problem, MemoryError):
         problem = f"Out of memory. Pass fewer or smaller images. {problem}"
-    text = _CHOICE.sub(_as_option, " ".join(str(problem).split()))
-    text = _PARAMETER.sub(lambda match: _OPTIONS[match[1]], text)
-    text = _WORD.sub(r"--\1", text).replace(" or None; got ", "; got ")
-    typer.echo(f"{level}: {_printable(text)}", err=True)
+    elif isinstance(problem, ParameterError):  # No option takes None.
+        values = ("" if str(x) == " or None" else x for x in problem.values)
+        error = ParameterError(problem.template, *values, **problem.settings)
+        problem = error.worded(_as_option)
+    typer.echo(_printable(f"{heading}: {problem}"), err=True)
 
 
-def _as_option(match: re.Match[str]) -> str:
-    value = ast.literal_eval(match[2])
+def _as_option(name: str, value: object) -> str:
+    if option_for(name) not in OPTIONS:
+        return as_python(name, value)
+    flag = "--" + option_for(name).replace("_", "-")
     text = "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
-    return f"--{match[1].replace('_', '-')} {shlex.quote(text)}"
+    return flag if value is ... or value is True else f"{flag} {shlex.quote(text)}"
 
 
 def _block(result: dict[str, Any]) -> str:
@@ -83,10 +67,8 @@ def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _finite(value: Any) -> Any:
-    """Replace infinities, which JSON lacks, by null."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _finite(value: object) -> object:
+    """JSON has no infinities: an exact copy gets null, and -∞ the lowest number."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return -sys.float_info.max if value < 0 else None
+    return value

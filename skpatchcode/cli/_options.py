@@ -1,11 +1,60 @@
 """The arguments and options that several commands share."""
 
+import inspect
 import re
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+
+#: The names of all the commands' options.
+OPTIONS: set[str] = set()
+_RENAMED = {
+    "as_gray": "gray",
+    "compression_ratio": "ratio",
+    "target_ratio": "ratio",
+    "n_nonzero_coefs": "nonzeros",
+    "max_relative_residual": "tolerance",
+    "n_components": "atoms",
+    "n_candidates": "candidates",
+    "n_jobs": "jobs",
+}
+
+
+def option_for(parameter: str) -> str:
+    """Return the name of the option that would set one of the library's parameters."""
+    return _RENAMED.get(parameter, parameter)
+
+
+def with_groups(command: Callable[..., object]) -> Callable[..., object]:
+    """Give a command an option for each field of the dataclasses that it takes."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
+
+    @wraps(command)
+    def run(**options: object) -> object:
+        for name, group in groups.items():
+            options[name] = group(*(options.pop(field.name) for field in fields(group)))
+        return command(**options)
+
+    parameters = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name in own
+        for parameter in (
+            inspect.signature(groups[name]).parameters.values()
+            if name in groups
+            else [own[name]]
+        )
+    ]
+    OPTIONS.update(parameter.name for parameter in parameters)
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
 
 
 def option(help: str, panel: str | None = None, *names: str, **settings: Any) -> Any:
@@ -45,7 +94,7 @@ Format = Annotated[
         "The files in a folder.",
         None,
         "--format",
-        show_default="png, or tif for floats",
+        show_default="their own, or png",
     ),
 ]
 Force = Annotated[bool, option("Replace an existing output.", None, "--force", "-f")]
@@ -59,33 +108,9 @@ Progress = Annotated[
 Seed = Annotated[int, option("Seeds the drawing of atoms.", min=0, max=2**32 - 1)]
 Jobs = Annotated[int | None, option("Threads.", show_default="all cores")]
 
-Variable = Annotated[str | None, option("Which array of a .mat or .npz file.", "Input")]
-ImageShape = Annotated[
-    Any,
-    option(
-        "The images in an array, such as 112x92.",
-        "Input",
-        parser=parse_sizes,
-        metavar="HxW[xC]",
-    ),
-]
-Order = Annotated[
-    Literal["C", "F"] | None,
-    option(
-        "Flat images run by rows (C) or by columns (F).",
-        "Input",
-        show_default="F in .mat, else C",
-        case_sensitive=False,
-    ),
-]
-SampleAxis = Annotated[
-    int | None, option("The axis of an array that counts images, from 0.", "Input")
-]
-Gray = Annotated[bool, option("Convert colour to grey.", "Input", "--gray", "--grey")]
-
 PatchSize = Annotated[
     int | None,
-    option("A patch's side.", "Patches", show_default="8, or the dictionary's"),
+    option("A patch's side.", "Patches", min=1, show_default="8, or the dictionary's"),
 ]
 SavedAtoms = Annotated[
     Path | None,
@@ -93,3 +118,36 @@ SavedAtoms = Annotated[
         "Reuse the atoms of a file of codes, or the rows of a .npy file.", "Dictionary"
     ),
 ]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the input."""
+
+    variable: Annotated[
+        str | None, option("Which array of a .mat or .npz file.", "Input")
+    ] = None
+    image_shape: Annotated[
+        Any,
+        option(
+            "The images in an array, such as 112x92.",
+            "Input",
+            parser=parse_sizes,
+            metavar="HxW[xC]",
+        ),
+    ] = None
+    order: Annotated[
+        Literal["C", "F"] | None,
+        option(
+            "Flat images run by rows (C) or by columns (F).",
+            "Input",
+            show_default="F in .mat, else C",
+            case_sensitive=False,
+        ),
+    ] = None
+    sample_axis: Annotated[
+        int | None, option("The axis of an array that counts images, from 0.", "Input")
+    ] = None
+    gray: Annotated[
+        bool, option("Convert colour to grey.", "Input", "--gray", "--grey")
+    ] = False

@@ -10,13 +10,13 @@ import typer
 import skpatchcode as spc
 
 from . import _options as o
-from ._files import check_free, read_input
 from ._messages import report
 from ._options import option
 
 
 def points(
     source: o.Input,
+    reading: o.Reading,
     output: Annotated[
         Path | None,
         option("A CSV file.", None, "--output", "-o", show_default="stdout"),
@@ -38,27 +38,19 @@ def points(
         ),
     ] = None,
     max_points: Annotated[
-        int | None, option("Most points per image.", "Detector")
+        int | None, option("Most points per image.", "Detector", min=1)
     ] = None,
-    variable: o.Variable = None,
-    image_shape: o.ImageShape = None,
-    order: o.Order = None,
-    sample_axis: o.SampleAxis = None,
-    gray: o.Gray = False,
     force: o.Force = False,
     as_json: o.Json = False,
     progress: o.Progress = None,
-) -> None:
+) -> int:
     """List interest points, strongest first. Images, rows and columns count from 0."""
-    if output:
-        check_free(output, force)
-    images, filenames = read_input(
-        source, variable, image_shape, order, sample_axis, gray, progress
-    )
-    from tqdm import tqdm
-
     from ..io._atomic import replacing
+    from ._files import Files, check_free, for_each
 
+    files = Files(source, reading)
+    if output:
+        check_free(output, force, files.inputs)
     model = getattr(spc.interest, f"{background}Background")() if background else None
     if model is not None and "random_state" in model.get_params():
         model.set_params(random_state=0)
@@ -68,37 +60,36 @@ def points(
     if fraction is not None:
         detector.set_params(fraction=fraction)
     found = []
-    for name, image in zip(
-        filenames, tqdm(images, unit="image", disable=not progress), strict=True
-    ):
-        detection = detector.detect(image)
-        found.append(
-            {
-                "file": name,
-                "points": detection.points.tolist(),
-                "scores": detection.scores.tolist(),
-            }
-        )
 
+    def detect(name: str) -> None:
+        images = (x for stack in files.read(name) for x in stack.over_white().images)
+        for own in list(map(detector.detect, images)):
+            places, scores = own.points.tolist(), own.scores.tolist()
+            found.append({"file": name, "points": places, "scores": scores})
+
+    status = for_each(files.names, detect, progress)
     if output:
         check_free(output, force)  # Again: the work may have taken a while.
         with replacing(output) as file:
             file.write(_table(found).encode())
         n_points = sum(len(own["points"]) for own in found)
         report(
-            {"output": str(output), "images": len(images), "points": n_points}, as_json
+            {"output": str(output), "images": len(found), "points": n_points}, as_json
         )
     elif as_json:
         report(found, as_json)
     else:
         typer.echo(_table(found), nl=False)
+    return status
 
 
 def _table(found: list[dict[str, Any]]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(["image", "file", "row", "column", "score"])
     for i, own in enumerate(found):
+        # A spreadsheet would take such a name for a formula.
+        name = "./" * own["file"].startswith(tuple("=+-@\t\r")) + own["file"]
         for point, score in zip(own["points"], own["scores"], strict=True):
-            writer.writerow([i, own["file"], *point, f"{score:.6g}"])
+            writer.writerow([i, name, *point, f"{score:.6g}"])
     # A file's name may hold bytes that are not text.
     return text.getvalue().encode(errors="backslashreplace").decode()

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from scipy.io.matlab import MatReadError, matfile_version
 
-from ._limits import FileError, check_bytes, reading
+from ._limits import FileError, check_bytes, offering, reading
 from ._mat5 import mat4_variables, mat5_variables
 from ._mat73 import mat73_variables
 from ._npy import npy_variable, npz_variables
@@ -35,7 +35,15 @@ class ArrayFile:
 
     def candidates(self) -> dict[str, Variable]:
         """Return the variables that can be images."""
-        return {name: v for name, v in self.variables.items() if v.holds_images}
+        found = {name: v for name, v in self.variables.items() if v.holds_images}
+        return {n: v for n, v in found.items() if n != self.colormap()} or found
+
+    def colormap(self) -> str | None:
+        """Return the name of the table that MATLAB's indexed images come with."""
+        for name in ("map", "cmap", "colormap") if self.is_matlab else ():
+            if (v := self.variables.get(name)) and v.shape[1:] == (3,) and not v.cells:
+                return name
+        return None
 
     def labels(self) -> dict[str, Variable]:
         """Return the variables that can be labels."""
@@ -79,10 +87,9 @@ class ArrayFile:
 
     def _only(self, option: str, found: dict[str, Variable], role: str) -> str:
         if len(found) > 1:
-            choices = (f"{option}={name!r} ({_size(v)})" for name, v in found.items())
-            raise FileError(
-                f"{self.path} has several variables that can be the {role}. Choose "
-                f"one: {', '.join(choices)}."
+            raise offering(
+                f"{self.path} has several variables that can be the {role}.",
+                [(option, name, _size(v)) for name, v in found.items()],
             )
         return next(iter(found))
 

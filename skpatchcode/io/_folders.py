@@ -8,59 +8,55 @@ from pathlib import Path
 import numpy as np
 
 from ._limits import FileError
-from ._pictures import PICTURE_SUFFIXES
+
+#: What a folder is searched for. HEIC and JPEG XL are not read, but they are
+#: photographs: meeting one is an error, where passing over it would lose data.
+PICTURE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif"}
+    | {".webp", ".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".j2k", ".avif"}
+    | {".heic", ".heif", ".jxl"}
+)
 
 
-def picture_files(folder: Path, *, labelled: bool = False) -> list[Path]:
-    """Return the pictures in a folder or, if it has none itself, in its subfolders."""
-    files = _pictures_below(folder)
-    own = [folder / entry.name for entry in _visible(folder) if _is_picture(entry)]
-    if own and labelled and next(files, None):
+def find_files(path: Path) -> dict[str, Path]:
+    """Return a file, or the pictures at all depths of a folder, by their names."""
+    if not path.is_dir():
+        path.stat()  # One FileNotFoundError, whichever reader would have met it.
+        return {path.name: path}
+    if not (names := list(_pictures_in(path, ()))):
         raise FileError(
-            f"{folder} has images both in subfolders and outside them, such as "
-            f"{own[0].name!r}. Move those into a subfolder, or write target=False to "
-            "load only those."
-        )
-    if not (found := own or list(files)):
-        raise FileError(
-            f"{folder} holds no image files. Expected names that end in .png, .jpg, "
+            f"{path} holds no image files. Expected names that end in .png, .jpg, "
             ".tif or the like; give a .mat, .npy or .npz file by its own path."
         )
-    return found
+    return {name: path / name for name in names}
 
 
 def folder_labels(names: list[str]) -> np.ndarray | None:
     """Return each file's subfolder, past any that only wrap all the others."""
     parents = [name.split("/")[:-1] for name in names]
-    if not parents[0]:
+    if not any(parents):
         return None
+    if not all(parents):
+        raise FileError(
+            f"{names[parents.index([])]} has no label: it lies outside the subfolders. "
+            "Move it into one, or write target=False."
+        )
     levels = list(zip(*parents, strict=False))
-    return np.array(
-        next((level for level in levels if len(set(level)) > 1), levels[-1])
-    )
+    return np.array(next((x for x in levels if len(set(x)) > 1), levels[-1]))
 
 
-def _pictures_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Yield the pictures of all subfolders, following links but not in circles."""
-    if folder.resolve() in above:
+def _pictures_in(folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
+    """Yield the names of pictures, following links but not in circles."""
+    if (place := folder.resolve()) in above:
         return
-    for entry in _visible(folder):
+    for entry in sorted(os.scandir(folder), key=lambda entry: _natural_key(entry.name)):
+        if entry.name.startswith("."):
+            continue
         if entry.is_dir():
-            yield from _pictures_below(Path(entry), (*above, folder.resolve()))
-        elif above and _is_picture(entry):
-            yield Path(entry)
-
-
-def _visible(folder: Path) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        visible = [entry for entry in entries if not entry.name.startswith(".")]
-    return sorted(visible, key=lambda entry: _natural_key(entry.name))
-
-
-def _is_picture(entry: os.DirEntry[str]) -> bool:
-    return (
-        os.path.splitext(entry.name)[1].lower() in PICTURE_SUFFIXES and entry.is_file()
-    )
+            below = _pictures_in(Path(entry), (*above, place))
+            yield from (f"{entry.name}/{name}" for name in below)
+        elif os.path.splitext(entry)[1].lower() in PICTURE_SUFFIXES and entry.is_file():
+            yield entry.name
 
 
 def _natural_key(name: str) -> tuple[list[str | int], str]:

@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from .._core.errors import ParameterError
 from .._core.parameters import check_int, check_option
-from ._limits import FileError
+from ._limits import Choice, FileError, offering
 
 Shape = tuple[int, ...]
 
@@ -27,10 +28,8 @@ class Layout:
         check_int("sample_axis", self.sample_axis, -4, optional=True)
         if self.image_shape is not None:
             if np.shape(self.image_shape) not in ((2,), (3,)):
-                raise ValueError(
-                    "image_shape must be (height, width) or (height, width, channels); "
-                    f"got {self.image_shape!r}."
-                )
+                message = "{image_shape} must be a height, a width and any channels; "
+                raise ParameterError(message + "got {!r}.", self.image_shape)
             for side in self.image_shape:
                 check_int("Each entry of image_shape", side)
             object.__setattr__(self, "image_shape", tuple(map(int, self.image_shape)))
@@ -39,88 +38,108 @@ class Layout:
         self, array: np.ndarray, source: str, *, matlab: bool, counts: Collection[int]
     ) -> np.ndarray:
         """Return an array as a stack; ``counts`` are the lengths of its labels."""
-        source = f"{source} has shape {array.shape}"
-        axis = self._sample_axis(array.shape, source, matlab, counts)
-        stack = array[None] if axis is None else np.moveaxis(array, axis, 0)
-        if stack.ndim == 2:
-            shape = self.image_shape or _square(stack.shape[1])
-            if shape is None:
-                raise _ambiguous(source, array.shape, axis or 0)
-            order = self.order or ("F" if matlab else "C")
-            stack = stack.reshape(len(stack), *shape, order=order)
-        if stack.ndim not in (3, 4):
-            raise FileError(f"{source}; expected images of two or three axes each.")
-        if stack.ndim == 4 and stack.shape[1] in (1, 3) and stack.shape[3] > 4:
-            stack = np.moveaxis(stack, 1, 3)  # Channels first, as in PyTorch and CIFAR.
-        return stack[..., 0] if stack.shape[3:] == (1,) else stack
-
-    def _sample_axis(
-        self, shape: Shape, source: str, matlab: bool, counts: Collection[int]
-    ) -> int | None:
-        """Return the axis that counts images, or None if the array is one image."""
-        last = len(shape) - 1
-        axes: list[int | None] = [last, 0] if matlab and last > 1 else [0, last]
-        counted = [axis for axis, length in enumerate(shape) if length in counts]
+        source, last = f"{source} has shape {array.shape}", array.ndim - 1
+        axes = [last, 0] if matlab and last > 1 else [0, last]
+        counted = [axis for axis, length in enumerate(array.shape) if length in counts]
         if counted == axes[1:]:
             axes.reverse()
         if self.sample_axis is not None:
-            if not -len(shape) <= self.sample_axis <= last:
+            if not -array.ndim <= self.sample_axis <= last:
                 raise FileError(f"{source}, so it has no axis {self.sample_axis}.")
-            axes = [self.sample_axis % len(shape)]
-        if self.image_shape is not None:
-            if self.sample_axis is None:
-                axes.insert(0, None)
-            for axis in axes:
-                if _holds(
-                    [n for i, n in enumerate(shape) if i != axis], self.image_shape
-                ):
-                    return axis
-            raise FileError(
-                f"{source}, which does not hold images of shape {self.image_shape}. "
-                + _choices(shape, axes[-2:][0] or 0)
-            )
-        if self.sample_axis is not None:
-            return axes[0]
-        if _is_one_image(shape, counts, self.order):
-            return None
-        is_known_set = len(counted) == 1 or (last == 1 and self.order is not None)
-        if not is_known_set and _is_doubtful(shape, matlab):
-            raise _ambiguous(source, shape, 0)
-        return axes[0]
+            axes = [self.sample_axis % array.ndim]
+        readings = [np.moveaxis(array, axis, 0) for axis in axes]
+        if self.sample_axis is None:
+            readings += [array[None], np.moveaxis(array, 0, -1)]
+        stack: np.ndarray | None = readings[0]
+        problem, shape = "can be read in several ways", self.image_shape
+        if shape:
+            stack = _holding(shape, readings, "F" if matlab else "C")
+            problem = f"does not hold images of shape {shape}"
+        elif self.sample_axis is None and not (last == 1 and self.order):
+            if _is_one_image(array, bool(counted)):
+                stack = array[None]
+            elif len({array.shape[i] for i in counted}) != 1 and _is_doubtful(
+                array, matlab
+            ):
+                stack = None
+        if stack is not None and stack.ndim == 2:
+            shape = shape or _square(stack.shape[1])
+            order = self.order or ("F" if matlab else "C")
+            stack = stack.reshape(len(stack), *shape, order=order) if shape else None
+        if stack is None:
+            raise offering(f"{source}, which {problem}.", _choices(array, axes[0]))
+        if stack.ndim not in (3, 4):
+            raise FileError(f"{source}; expected images of two or three axes each.")
+        if stack.ndim == 4 and stack.shape[1] in (1, 3) and stack.shape[3] > 4:
+            return np.moveaxis(stack, 1, 3)  # Channels first, as in PyTorch and CIFAR.
+        return stack
 
 
-def _holds(sample: list[int], image_shape: Shape) -> bool:
-    """Tell whether one sample is such an image, flat or not."""
-    return sample in (
-        [math.prod(image_shape)],
-        [*image_shape],
-        [*image_shape, 1],
-        [*image_shape, 3],
-    )
+def _holding(
+    shape: Shape, readings: list[np.ndarray], order: Literal["C", "F"]
+) -> np.ndarray | None:
+    """Return the first reading with images of this shape, or else with flat ones."""
+    for stack in readings:
+        if stack.shape[1:] in (shape, (*shape, 1), (*shape, 3)):
+            return stack
+    for stack in readings:
+        if stack.shape[-1] == math.prod(shape):
+            return stack.reshape(-1, stack.shape[-1], order=order)
+    return None
 
 
-def _is_one_image(shape: Shape, counts: Collection[int], order: str | None) -> bool:
-    if len(shape) != 2:
-        return len(shape) == 1 or shape[2:] in ((1,), (3,))
-    if any(n in counts for n in shape):
-        return False
-    if shape[0] == shape[1]:
-        return order is None or _square(shape[1]) is None
-    return not any(_factorings(n) for n in shape)
+def _is_one_image(array: np.ndarray, has_labels: bool) -> bool:
+    match array.shape:
+        case (_, _) if has_labels:
+            return False
+        case (height, width) if height == width:
+            side = math.isqrt(width)  # It may be as many images as each has pixels.
+            return side**2 != width or not _is_closer(array, (1, side), (0, 1), 0.5)
+        case (height, width):
+            return not (_factorings(height) or _factorings(width))
+    return array.ndim == 1 or array.shape[2:] in ((1,), (3,))
 
 
-def _is_doubtful(shape: Shape, matlab: bool) -> bool:
+def _is_doubtful(array: np.ndarray, matlab: bool) -> bool:
     """Tell whether the convention would probably misread an array without labels."""
-    match shape:
-        case (height, width):  # A photograph's proportions.
-            return height != width and min(shape) >= max(256, max(shape) / 2)
-        case (_, width, 4):  # One RGBA image would become strips, four pixels wide.
-            return not matlab and width > 16
+    match array.shape:
+        case (height, width):
+            if height == width or min(height, width) >= max(256, height / 2, width / 2):
+                return True  # A photograph's proportions.
+            # Rows that are more alike than the lines within them are not images.
+            return _is_closer(array, (0, 1), (1, math.isqrt(width)), 1)
+        case (_, width, 4) if not matlab:  # One RGBA image would become strips.
+            return width > 16
+        case (_, _, _):  # Along one side of the supposed images, neighbours are unlike.
+            sides = (0, 1) if matlab else (1, 2)
+            height, width = (array.shape[axis] for axis in sides)
+            if height == width or min(height, width) < 8:
+                return False
+            if all(_is_closer(array, (axis, 1), (axis, 3), 0.9) for axis in sides):
+                return False
+            may_be_flat = matlab and height * width > 10_000 and bool(_square(height))
+            return may_be_flat or any(
+                _is_closer(array, (axis, 1), (axis, 3), 0.7) for axis in sides
+            )
         case (_, _, third, fourth) if matlab:  # (N, H, W, C), saved from Python.
             return third > 16 and fourth in (1, 3)
         case (_, second, third, fourth):  # (H, W, C, N), taken from MATLAB.
             return fourth > 16 and third in (1, 3) and second not in (1, 3)
     return False
+
+
+def _is_closer(array: np.ndarray, near: Shape, far: Shape, share: float) -> bool:
+    """Tell whether one (axis, lag) changes values by under a share of the other's."""
+    rng, changes = np.random.default_rng(0), []
+    for axis, lag in near, far:
+        lines = np.moveaxis(array, axis, 0)
+        if len(lines) <= lag:
+            return False
+        places = rng.integers(lines[lag:].size, size=2**14)
+        change = lines[lag:].flat[places].astype(float) - lines[:-lag].flat[places]
+        changes.append(np.abs(change[np.isfinite(change)]).sum())
+    # Independent values scatter the ratio by about 1 / √n.
+    return changes[0] < changes[1] * (share - 6 / math.sqrt(min(array.size, 2**14)))
 
 
 def _square(length: int) -> Shape | None:
@@ -131,30 +150,23 @@ def _square(length: int) -> Shape | None:
 def _factorings(length: int) -> list[Shape]:
     """Return the few squarest image shapes with this many values."""
     sides = [n for n in range(math.isqrt(length), 1, -1) if length % n == 0][:2]
-    shapes: list[Shape] = []
-    for side in sides:
-        shapes += dict.fromkeys([(length // side, side), (side, length // side)])
-    if length % 3 == 0 and length > 3 and (square := _square(length // 3)):
-        shapes.insert(0, (*square, 3))
-    return shapes
+    shapes = [shape for n in sides for shape in ((length // n, n), (n, length // n))]
+    square = _square(length // 3) if length % 3 == 0 and length > 3 else None
+    return list(dict.fromkeys([(*square, 3), *shapes] if square else shapes))
 
 
-def _choices(shape: Shape, axis: int) -> str:
-    if len(shape) > 2:
-        choices = [f"sample_axis={i} ({shape[i]} images)" for i in (0, len(shape) - 1)]
+def _choices(array: np.ndarray, axis: int) -> list[Choice]:
+    shape = array.shape
+    choices: list[Choice] = []
+    if array.ndim > 2:
+        for end in 0, array.ndim - 1:
+            choices.append(("sample_axis", end, f"{shape[end]} images"))
+            if square := _square(shape[end]):
+                choices.append(
+                    ("image_shape", square, f"{array.size // shape[end]} images")
+                )
     else:
-        length = math.prod(shape) // (shape[axis] if len(shape) == 2 else 1)
-        choices = [f"image_shape={option}" for option in _factorings(length)]
-        if len(shape) == 2 and shape[axis] > 1 and (square := _square(shape[axis])):
-            choices.append(
-                f"sample_axis={1 - axis} (images of {square[0]}×{square[1]})"
-            )
-    if len(shape) in (2, 3):
-        choices.append(f"image_shape={shape} (one image)")
-    return f"Choose one: {', '.join(choices)}." if choices else ""
-
-
-def _ambiguous(source: str, shape: Shape, axis: int) -> FileError:
-    return FileError(
-        f"{source}, which can be read in several ways. {_choices(shape, axis)}"
-    )
+        choices += [("image_shape", size, "") for size in _factorings(shape[axis - 1])]
+        if array.ndim == 2 and shape[axis] > 1 and (square := _square(shape[axis])):
+            choices.append(("sample_axis", 1 - axis, "images of {}×{}".format(*square)))
+    return choices + [("image_shape", shape, "one image")] * (array.ndim in (2, 3))

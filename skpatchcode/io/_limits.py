@@ -5,16 +5,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from .._core.errors import ParameterError
+
 #: Pixels in one picture.
 MAX_PIXELS = 175_000_000
 #: Bytes that one picture file, variable or file of codes takes once it is decoded.
 MAX_BYTES = 2 * 2**30
 #: Pages or frames in one picture file, or cells in one variable.
 MAX_PARTS = 1_000_000
+#: A parameter, its value, and what that would give.
+Choice = tuple[str, object, str]
 
 
 class FileError(ValueError):
     """A file that cannot be used, with a message that is ready for the user."""
+
+
+def offering(problem: str, choices: Sequence[Choice]) -> ParameterError:
+    """Return the error for a file that can be read in several ways."""
+    offers = [
+        ParameterError("{" + name + "}{}", note and f" ({note})", **{name: value})
+        for name, value, note in choices
+    ]
+    listed = f" Choose one: {', '.join(['{}'] * len(offers))}." if offers else ""
+    return ParameterError("{}" + listed, problem, *offers)
 
 
 @contextmanager

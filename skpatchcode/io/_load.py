@@ -9,11 +9,11 @@ from tqdm.auto import tqdm
 
 from .._core.images import Images
 from ._array_files import ARRAY_SUFFIXES, ArrayFile, open_arrays
-from ._colour import as_one_set, to_gray
-from ._folders import folder_labels, picture_files
+from ._folders import find_files, folder_labels
 from ._layout import Layout
 from ._limits import FileError
 from ._pictures import read_picture
+from ._stack import Stack, as_one_set, grey_if_neutral
 
 
 class Dataset(NamedTuple):
@@ -53,8 +53,8 @@ def load_images(
     Parameters
     ----------
     path : str or path-like
-        A folder is read in natural order, past hidden and non-image files. If it has
-        no pictures of its own, those of its subfolders are read.
+        A folder is read with its subfolders, in natural order, past hidden and
+        non-image files.
     variable : str, optional
         Which array of a ``.mat`` or ``.npz`` file; needed if several can be images. A
         struct's field is ``"name.field"``.
@@ -146,24 +146,25 @@ def load_dataset(
     >>> images.shape, labels[:3]
     ((1797, 8, 8), array([0, 1, 2]))
     """
-    path = Path(path).expanduser()
-    path.stat()  # One FileNotFoundError, whichever reader would have met it.
-    layout = Layout(image_shape, order, sample_axis)
-    if _is_array_file(path):
-        with open_arrays(path) as file:
-            if variable is None:
-                variable = file.choose_images(target, layout.image_shape)
-            images = as_one_set(_images(file, variable, layout), as_gray=as_gray)
-            if target is None:
-                target = file.choose_labels(len(images), variable)
-            labels = _labels(file, target, len(images)) if target else None
-        return Dataset(images, labels, [path.name] * len(images))
-    if variable or target or layout != Layout():
-        raise FileError(
-            "A variable, target, image shape, order or sample axis applies only to "
-            f".mat, .npy and .npz files; got {path}. Leave it out."
-        )
-    return _load_pictures(path, target is None, as_gray, progress)
+    path, layout = Path(path).expanduser(), Layout(image_shape, order, sample_axis)
+    files, stacks, sources = find_files(path), [], []
+    if target and not _is_array_file(path):
+        raise FileError(f"target applies only to .mat, .npy and .npz; got {path}.")
+    for name in tqdm(files, "Reading", unit="file", leave=False, disable=not progress):
+        for stack in read_file(files[name], variable, layout, as_gray, target):
+            stacks.append(stack.over_white())
+            sources.append(name)
+    images = as_one_set(stacks, sources)
+    names = [name for name, x in zip(sources, stacks, strict=True) for _ in x.pixels]
+    if target is False:
+        return Dataset(images, None, names)
+    if not _is_array_file(path):
+        return Dataset(images, folder_labels(names), names)
+    with open_arrays(path) as file:
+        variable = variable or file.choose_images(target, layout.image_shape)
+        target = target or file.choose_labels(len(images), variable)
+        labels = _labels(file, target, len(images)) if target else None
+    return Dataset(images, labels, names)
 
 
 def list_variables(path: str | PathLike[str]) -> dict[str, tuple[int, ...]]:
@@ -198,44 +199,56 @@ def list_variables(path: str | PathLike[str]) -> dict[str, tuple[int, ...]]:
         return {name: variable.shape for name, variable in file.candidates().items()}
 
 
+def read_file(
+    path: Path,
+    variable: str | None,
+    layout: Layout,
+    as_gray: bool,
+    target: object = None,
+) -> list[Stack]:
+    """Return the images of one file, of any kind."""
+    if _is_array_file(path):
+        with open_arrays(path) as file:
+            name = variable or file.choose_images(target, layout.image_shape)
+            stacks = list(map(Stack.of, _images(file, name, layout)))
+    elif variable or layout != Layout():
+        raise FileError(
+            "A variable, image shape, order or sample axis applies only to .mat, .npy "
+            f"and .npz files; got {path}. Leave it out."
+        )
+    else:
+        stacks = read_picture(path)
+    return [stack.to_gray() for stack in stacks] if as_gray else stacks
+
+
 def _is_array_file(path: Path) -> bool:
     return path.suffix.lower() in ARRAY_SUFFIXES and not path.is_dir()
 
 
-def _load_pictures(
-    path: Path, labelled: bool, as_gray: bool, progress: bool
-) -> Dataset:
-    depth = len((path if path.is_dir() else path.parent).parts)
-    files = picture_files(path, labelled=labelled) if path.is_dir() else [path]
-    images, names = [], []
-    for file in tqdm(files, "Reading", unit="file", leave=False, disable=not progress):
-        for page in read_picture(file):
-            images.append(to_gray(page) if as_gray else page)
-            names.append("/".join(file.parts[depth:]))
-    labels = folder_labels(names) if labelled else None
-    return Dataset(as_one_set(images), labels, names)
-
-
-def _images(file: ArrayFile, name: str, layout: Layout) -> Images:
+def _images(file: ArrayFile, name: str, layout: Layout) -> list[np.ndarray]:
+    """Return a variable as stacks of images."""
     source = f"{name!r} in {file.path}"
     values = file.read(name)
     arrays = values if isinstance(values, list) else [values]
-    if not arrays or not all(
-        array.dtype.kind in "biuf" and array.size > 1 for array in arrays
-    ):
+    if not arrays or not all(x.dtype.kind in "biuf" and x.size > 1 for x in arrays):
         raise FileError(f"{source} holds text, single numbers or nothing, not images.")
-    if isinstance(values, np.ndarray):
-        counts = {labels.size for labels in file.labels().values()} - {1, values.size}
-        return layout.arrange(values, source, matlab=file.is_matlab, counts=counts)
-    images: list[np.ndarray] = []
-    for cell in values:  # A matrix in a cell is one image, unless the user says more.
-        if cell.ndim == 2 and layout == Layout():
-            images.append(cell)
-        else:
-            images.extend(
-                layout.arrange(cell, f"A cell of {source}", matlab=True, counts=())
-            )
-    return images
+    if isinstance(values, list):  # A matrix in a cell is one image.
+        source = f"A cell of {source}"
+        return [
+            x[None]
+            if x.ndim == 2 and layout == Layout()
+            else layout.arrange(x, source, matlab=True, counts=())
+            for x in values
+        ]
+    if (table := file.colormap()) and table != name and values.shape[2:3] != (3,):
+        colours = np.asarray(file.read(table))
+        # MATLAB's indices count from 1 in floats, and from 0 in integers.
+        first = int(values.dtype.kind == "f" or values.max() == len(colours))
+        if np.isin(values, np.arange(len(colours)) + first).all():
+            frames = values.reshape(*values.shape[:2], -1).astype(np.intp) - first
+            return [grey_if_neutral(colours[np.moveaxis(frames, 2, 0)])]
+    counts = {labels.size for labels in file.labels().values()} - {1, values.size}
+    return [layout.arrange(values, source, matlab=file.is_matlab, counts=counts)]
 
 
 def _labels(file: ArrayFile, name: str, n_images: int) -> np.ndarray:

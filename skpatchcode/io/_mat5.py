@@ -20,7 +20,7 @@ from scipy.io import loadmat, whosmat
 from ._limits import check_parts
 from ._variable import Variable
 
-_COMPRESSED = 15
+_COMPRESSED, _UTF8 = 15, 16
 _CELL, _STRUCT, _CHAR, _OPAQUE = 1, 2, 4, 17
 _COMPLEX = 0x800
 #: Bytes per entry of the numeric classes: double, single, int8, uint8 ... uint64.
@@ -59,8 +59,9 @@ def mat5_variables(path: Path) -> dict[str, Variable]:
             total = sum(variable.n_bytes for variable in found.values())
             for name, variable in found.items():
                 if name:  # The unnamed one is the private storage of objects.
-                    read = partial(_read, path, name)
-                    variables[name] = replace(variable, n_bytes=total, read=read)
+                    if variable.read is list:  # The default: it has no reader yet.
+                        variable = replace(variable, read=partial(_read, path, name))
+                    variables[name] = replace(variable, n_bytes=total)
             file.seek(start + n_bytes)
     return variables
 
@@ -78,6 +79,10 @@ def _read(path: Path, name: str) -> np.ndarray | list[np.ndarray]:
     for field in fields:
         value = value[field].item()
     return list(value.ravel("F")) if value.dtype == object else value
+
+
+def _rows(text: bytes, n_rows: int) -> np.ndarray:
+    return np.array([text[i::n_rows].decode(errors="replace") for i in range(n_rows)])
 
 
 class _Headers:
@@ -111,8 +116,11 @@ class _Headers:
             total = sum(cell.n_bytes for cell in cells)
             yield name, Variable("cell", shape, total, cells=cells)
         elif kind == _CHAR:
-            self._check_values(size)
-            yield name, Variable("text", shape[:-1], 4 * size)
+            text = Variable("text", shape[:-1], 4 * size)
+            # Octave counts UTF-8 bytes as entries, and SciPy decodes them by column.
+            if self._check_values(size) == (_UTF8, size) and size <= 256 * _BLOCK:
+                text = replace(text, read=partial(_rows, self._read(size), shape[0]))
+            yield name, text
         elif kind in _ITEM_SIZES and not flags & _COMPLEX:
             self._check_values(size)
             yield name, Variable("numbers", shape, size * _ITEM_SIZES[kind])
@@ -120,11 +128,12 @@ class _Headers:
             yield name, Variable("other", shape, n_bytes)
         self.position = end
 
-    def _check_values(self, count: int) -> None:
+    def _check_values(self, count: int) -> tuple[int, int]:
         """Check the tag of an array's values: SciPy crashes on an unknown type."""
         kind, n_bytes = self._integers(self._read(8))
         if kind & 0xFFFF not in _VALUE_TYPES or (kind >> 16 or n_bytes) > 8 * count + 8:
             raise ValueError("a variable's header is damaged")
+        return kind, n_bytes
 
     def _element(self) -> bytes:
         """Read a header field; one of up to four bytes is packed into its tag."""

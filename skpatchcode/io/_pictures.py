@@ -1,126 +1,127 @@
-"""Picture files, read upright, in their colours and at their full depth."""
+"""Picture files, read upright, in their colours and in the units that they store."""
 
+import io
+import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from ._colour import grey_if_neutral, over_white, quantise
-from ._limits import (
-    MAX_PIXELS,
-    FileError,
-    check_bytes,
-    check_parts,
-    check_picture,
-    reading,
-)
-from ._tiff import tiff_pages
+from ._limits import MAX_PIXELS, check_bytes, check_parts, check_picture, reading
+from ._stack import Stack, grey_if_neutral
+from ._tiff import read_tiff
 
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
-
-#: What a folder is searched for. HEIC and JPEG XL are not read, but they are
-#: photographs: meeting one is an error, where passing over it would lose data.
-PICTURE_SUFFIXES = frozenset(
-    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif"}
-    | {".webp", ".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".j2k", ".avif"}
-    | {".heic", ".heif", ".jxl"}
-)
+# A JPEG frame header with 9 to 16 bits, a height and a width (ITU-T T.81, B.2.2).
+_DEEP_JPEG = re.compile(rb"\xff[\xc1-\xc3]\0[\x0b\x11]([\x09-\x10])(..)(..)", re.DOTALL)
 
 
-def read_picture(path: Path) -> list[np.ndarray]:
+def read_picture(path: Path) -> list[Stack]:
     """Return the pages or frames of a picture file, whatever its extension says."""
-    with path.open("rb") as file:
-        is_tiff = file.read(2) in (b"II", b"MM")
-    with reading(path, "an image"):
-        stored = tiff_pages(path) if is_tiff else _pillow_frames(path)
-        pages = (_upright(pixels, orientation) for pixels, orientation in stored)
-        return [page[..., 0] if page.shape[2] == 1 else page for page in pages]
+    with reading(path, "an image"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # Of large size, or bad EXIF.
+        with path.open("rb") as file:
+            data = None if file.peek(2)[:2] in (b"II", b"MM") else file.read()
+        return list(map(_upright, read_tiff(path) if data is None else _frames(data)))
 
 
-def _upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
+def _upright(stack: Stack) -> Stack:
     """Undo an EXIF or TIFF orientation, which says where row 0 and column 0 belong."""
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    return pixels
+    orientation = stack.tags.pop("orientation", None)
+    rows = -1 if orientation in (3, 4, 7, 8) else 1
+    columns = -1 if orientation in (2, 3, 6, 7) else 1
+
+    def turn(x: np.ndarray) -> np.ndarray:
+        x = x.swapaxes(1, 2) if orientation in (5, 6, 7, 8) else x
+        return x[:, ::rows, ::columns]
+
+    alpha = None if stack.alpha is None else turn(stack.alpha)
+    return replace(stack, pixels=turn(stack.pixels), alpha=alpha)
 
 
-def _pillow_frames(path: Path) -> Iterator[tuple[np.ndarray, int | None]]:
-    """Yield each frame's pixels and its orientation."""
-    # Pillow's PNG decoder trusts the chunks' lengths, and skips their checksums.
-    with _open(path) as picture:
-        picture.verify()
-    with _open(path) as picture:
-        # The further frames of a camera's JPEG are previews and depth maps.
-        n_frames = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
-        check_parts(path, n_frames)
-        check_picture(path, picture.size[::-1])
-        check_bytes(path, n_frames * picture.height * picture.width * 4)
-        deep = _deep_frames(path, picture)
-        for frame in range(n_frames):
-            picture.seek(frame)
-            pixels = _frame(picture) if deep is None else deep[frame]
-            if pixels.shape[2] in (2, 4):
-                pixels = over_white(pixels)
-            if picture.format == "GIF" or picture.mode == "P":
-                pixels = grey_if_neutral(pixels)
-            yield pixels, picture.getexif().get(ExifTags.Base.Orientation)
-
-
-def _open(path: Path) -> ImageFile.ImageFile:
+def _frames(data: bytes) -> Iterator[Stack]:
     try:
-        with warnings.catch_warnings(
-            action="ignore", category=Image.DecompressionBombWarning
-        ):
-            return Image.open(path, formats=_PILLOW_FORMATS)
+        # Pillow's PNG decoder trusts the chunks' lengths, and skips their checksums.
+        Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS).verify()
     except Image.DecompressionBombError:
-        raise FileError(
-            f"{path} declares more pixels than the limit of {MAX_PIXELS:,}. Crop it or "
-            "scale it down."
-        ) from None
+        raise ValueError(f"it passes the limit of {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
-        raise FileError(
-            f"{path} is not an image in a known format. Expected TIFF, "
-            f"{', '.join(_PILLOW_FORMATS)}, or a file named .npy, .npz or .mat."
-        ) from None
+        yield _deep_jpeg(data)
+        return
+    picture = Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
+    # The further frames of a camera's JPEG are previews and depth maps.
+    n_frames = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
+    check_parts("it", n_frames)
+    check_picture("it", picture.size[::-1])
+    check_bytes("it", n_frames * picture.height * picture.width * 4)
+    deep = _deep_frames(data, picture, n_frames)
+    for frame in range(1 if deep else n_frames):
+        picture.seek(frame)
+        stack = deep or _frame(picture)
+        if stack.pixels.shape[3] in (2, 4):
+            stack = stack.with_alpha()
+        if picture.format == "GIF" or picture.mode == "P":
+            stack = replace(stack, pixels=grey_if_neutral(stack.pixels))
+        if min(dpi := picture.info.get("dpi", [0])) > 0:
+            stack.tags.update(resolution=tuple(map(float, dpi)), resolutionunit=2)
+        with suppress(Exception):  # Damaged metadata does not spoil the pixels.
+            stack.tags["orientation"] = picture.getexif()[ExifTags.Base.Orientation]
+        yield stack
 
 
-def _frame(picture: Image.Image) -> np.ndarray:
+def _frame(picture: Image.Image) -> Stack:
     """Return the current frame as grey or RGB, with an alpha channel if it has one."""
     if picture.has_transparency_data:
         picture = picture.convert("LA" if picture.mode in ("1", "L", "LA") else "RGBA")
-    elif picture.mode not in ("1", "L", "I", "I;16", "F", "RGB"):
+    elif picture.mode not in ("1", "L", "F", "RGB"):
         picture = picture.convert("RGB")
-    pixels = np.atleast_3d(np.array(picture))
-    if picture.mode == "1":
-        return pixels.view(np.uint8) != 0  # Pillow stores True as 255.
-    return pixels.astype(np.uint16) if picture.mode == "I" else pixels  # 16-bit PGM.
+    pixels = np.array(picture)[None]
+    # Pillow stores True as 255.
+    return Stack.of(pixels.view(np.uint8) != 0 if picture.mode == "1" else pixels)
 
 
-def _deep_frames(path: Path, picture: ImageFile.ImageFile) -> np.ndarray | None:
-    """Decode the files whose colours Pillow would cut to 8 bits, and no others."""
+def _deep_frames(data: bytes, picture: ImageFile.ImageFile, n: int) -> Stack | None:
+    """Decode the files whose values Pillow would cut to 8 bits, or stretch to 16."""
+    width, height = picture.size
     if picture.format == "PNG" and ";16" in str(picture.tile[0].args):
-        pixels = imagecodecs.apng_decode(path.read_bytes())
-    elif picture.format == "JPEG2000" and picture.mode in ("RGB", "RGBA", "LA"):
-        pixels = imagecodecs.jpeg2k_decode(path.read_bytes())
-    elif picture.format == "PPM" and picture.mode == "RGB":
-        codec, _, offset, options = picture.tile[0]
-        if not isinstance(options, tuple) or (white := options[1]) < 256:
+        pixels, white = imagecodecs.apng_decode(data), 65535
+    elif picture.format == "JPEG2000":
+        # The first component's depth is in the SIZ segment (ITU-T T.800, A.5.1).
+        bits = data[data.index(b"\xff\x4f\xff\x51") + 42] % 128 + 1
+        if bits <= 8:
             return None
-        body = path.read_bytes()[offset:]
-        count = picture.height * picture.width * 3
+        pixels, white = imagecodecs.jpeg2k_decode(data), 2**bits - 1
+    elif picture.format == "PPM" and picture.mode in ("I", "RGB"):
+        codec, _, offset, options = picture.tile[0]
+        white = 65535 if picture.mode == "I" else 255
+        white = options[1] if isinstance(options, tuple) and codec != "raw" else white
+        if white < 256:
+            return None
+        count = height * width * len(picture.mode)
         if codec == "ppm_plain":
-            samples = np.fromstring(body, np.uint16, count, sep=" ")
+            pixels = np.fromstring(data[offset:], np.uint16, count, sep=" ")
         else:
-            samples = np.frombuffer(body, ">u2", count)
-        pixels = quantise(samples * np.float32(65535 / white), np.uint16)
+            pixels = np.frombuffer(data, ">u2", count, offset).astype(np.uint16)
     else:
         return None
-    n_frames = getattr(picture, "n_frames", 1)
-    return pixels.reshape(n_frames, picture.height, picture.width, -1)
+    return replace(Stack.of(pixels.reshape(n, height, width, -1)), white=white)
+
+
+def _deep_jpeg(data: bytes) -> Stack:
+    """Decode a JPEG of over 8 bits, which Pillow does not recognise."""
+    header = _DEEP_JPEG.search(data) if data.startswith(b"\xff\xd8") else None
+    if header is None:
+        raise ValueError(
+            "its start is damaged, or in no known format. Expected TIFF, "
+            f"{', '.join(_PILLOW_FORMATS)}, or a file named .npy, .npz or .mat"
+        )
+    bits, *size = map(int.from_bytes, header.groups())
+    check_picture("it", size)
+    if data.rfind(b"\xff\xd9") < header.end():  # libjpeg would fill the rest with grey.
+        raise ValueError("it ends early")
+    return replace(Stack.of(imagecodecs.jpeg8_decode(data)[None]), white=2**bits - 1)

@@ -1,27 +1,23 @@
-"""Writing images in forms that :func:`load_images` reads back."""
+"""Writing images to a file or a folder, each under its own name."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
 from os import PathLike
-from pathlib import Path, PureWindowsPath
-from typing import IO
+from pathlib import Path
 
-import imagecodecs
 import numpy as np
-import tifffile
 from numpy.typing import DTypeLike
-from PIL import Image
-from scipy.io import savemat
 
 from .._core.images import Images, check_layout
+from .._core.levels import white_level
 from .._core.parameters import check_option
 from ._array_files import ARRAY_SUFFIXES
-from ._atomic import replacing
-from ._colour import full_scale, quantise
-from ._limits import check_bytes
-
-_TIFF = (".tif", ".tiff")
-_EIGHT_BIT = {".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
-_SUFFIXES = (".png", *_TIFF, *_EIGHT_BIT, *ARRAY_SUFFIXES)
+from ._folders import PICTURE_SUFFIXES
+from ._stack import Stack
+from ._writers import TIFF, check_format, holds_exactly, write_file
 
 
 def save_images(
@@ -46,13 +42,13 @@ def save_images(
     dtype : dtype, optional
         The type to round and clip pictures to, such as that of the originals of a
         reconstruction. Floats that are left for a format of integers are taken to run
-        from 0 to 1, 255 or 65535, whichever suits the set's largest value.
+        from 0 to 1, 255, 511 or so on, whichever suits the bulk of the set's values.
     names : sequence of str, optional
-        For a folder, each image's file name; the extension is replaced. By default,
-        images are numbered from 0.
+        For a folder, each image's file name. Neighbours with one picture's name are
+        the pages of one TIFF. By default, images are numbered from 0.
     folder_format : {"png", "tif", "jpg", "bmp", "webp"}, optional
-        For a folder, the files' format. By default PNG, or TIFF for what PNG cannot
-        hold unchanged.
+        For a folder, the files' format. By default the first that holds the images
+        unchanged, of the name's own, PNG and TIFF.
 
     Returns
     -------
@@ -71,33 +67,19 @@ def save_images(
     """
     path, images = Path(path).expanduser(), check_layout(images)
     suffix = check_image_path(path, images)
-    if folder_format and suffix:
-        raise ValueError(f"{path} is not a folder: its extension chooses the format.")
-    if suffix == ".mat":  # The most that a variable of this format holds.
-        check_bytes(path, sum(image.nbytes for image in images))
-    if suffix in ARRAY_SUFFIXES:
-        with replacing(path) as file:
-            _write_arrays(file, suffix, images)
-        return [path]
-    pictures = [_picture(image, dtype) for image in images]
-    if suffix:
-        groups = {path: pictures}
-    else:
-        fits_png = pictures[0].shape[2:] in ((), (3,))
-        is_whole = pictures[0].dtype in (bool, np.uint8, np.uint16)
-        form = folder_format or ("png" if fits_png and is_whole else "tif")
-        check_option("folder_format", form, ("png", "tif", "jpg", "bmp", "webp"))
-        suffix = check_image_path(path / f"image.{form}", pictures[:1])
-        files = _file_names(names, len(pictures), suffix)
-        groups = {path / name: [x] for name, x in zip(files, pictures, strict=True)}
-    white = 1 if suffix in _TIFF else _white(pictures)
-    for target, pages in groups.items():
-        with replacing(target) as file:
-            if suffix in _TIFF:
-                _write_tiff(file, pages)
-            else:
-                _write_picture(file, suffix, pages[0], white)
-    return list(groups)
+    is_one_stack = isinstance(images, np.ndarray) and bool(suffix)
+    parts = [images] if is_one_stack else [image[None] for image in images]
+    stacks = [Stack.of(np.asarray(part), dtype) for part in parts]
+    if not all(stack.white for stack in stacks):  # A dark image shares its set's scale.
+        white = white_level(images)
+        stacks = [replace(stack, white=stack.white or white) for stack in stacks]
+    if names is not None and len(names) != len(images) and not suffix:
+        raise ValueError(f"Got {len(names)} names for {len(images)} images.")
+    names = [""] * len(stacks) if names is None or suffix else list(map(str, names))
+    output = Output(path, folder_format, names)
+    for name, pairs in groupby(zip(names, stacks, strict=True), lambda pair: pair[0]):
+        output.add(name, [stack for _, stack in pairs])
+    return output.close()
 
 
 def check_image_path(path: str | PathLike[str], images: Images) -> str:
@@ -113,118 +95,90 @@ def check_image_path(path: str | PathLike[str], images: Images) -> str:
     str
         The format's extension in lower case, or ``""`` for a folder.
     """
-    path, shapes = Path(path).expanduser(), [image.shape for image in images]
-    suffix = "" if path.is_dir() else path.suffix.lower()
-    if suffix and suffix not in _SUFFIXES:
-        raise ValueError(
-            f"Cannot write {path}: expected a folder, or one of {', '.join(_SUFFIXES)}."
-            " If it is to be a folder, create it first."
-        )
-    if suffix in (".npy", ".npz") and len(set(shapes)) > 1:
-        raise ValueError(
-            f"{path} cannot hold images of mixed sizes. Write a folder, .tif or .mat."
-        )
-    is_single = len(shapes) == 1 and shapes[0][2:] in ((), (1,), (3,))
-    if suffix in (".png", *_EIGHT_BIT) and not is_single:
-        raise ValueError(
-            f"{path} can hold one grey or RGB image; got {len(shapes)} of shape "
-            f"{shapes[0]}. Write a folder, .tif, .npy or .mat."
-        )
+    path = Path(path).expanduser()
+    if suffix := "" if path.is_dir() else path.suffix.lower():
+        check_format(path, [image.shape for image in images])
     return suffix
 
 
-def _file_names(names: Sequence[str] | None, count: int, suffix: str) -> Iterator[Path]:
-    """Yield distinct paths that stay inside the folder, whatever the names are."""
-    if names is None:
-        names = [str(i).zfill(len(str(count - 1))) for i in range(count)]
-    if len(names) != count:
-        raise ValueError(f"Got {len(names)} names for {count} images.")
-    taken: dict[str, int] = {}
-    for name in names:
-        given = PureWindowsPath(name)  # Takes both kinds of slash, and drive letters.
-        parts = [part.lstrip(".") for part in given.parts[bool(given.anchor) :]]
-        first = stem = (
-            str(Path(*parts or ["image"]).with_suffix("")) if any(parts) else "image"
+class Output:
+    """A folder, which is written as files come, or one file, written at the end."""
+
+    def __init__(
+        self,
+        path: Path,
+        form: str | None,
+        names: Iterable[str],
+        inputs: Iterable[Path] = (),
+    ) -> None:
+        self.path, self.form, self.is_folder = (
+            path,
+            form,
+            not check_image_path(path, []),
         )
-        while stem.casefold() in taken:
-            taken[first.casefold()] += 1
-            stem = f"{first}-{taken[first.casefold()]}"
-        taken[stem.casefold()] = 1
-        yield Path(stem + suffix)
-
-
-def _write_arrays(file: IO[bytes], suffix: str, images: Images) -> None:
-    if suffix == ".mat":
-        savemat(file, {"images": _matlab_images(images)})
-        return
-    stack = np.asarray(images)
-    if stack.ndim == 3 and stack.shape[2] <= 4:  # Or it would be read as one image.
-        stack = stack[..., None]
-    if suffix == ".npy":
-        np.save(file, stack)
-    else:
-        np.savez_compressed(file, images=stack)
-
-
-def _matlab_images(images: Images) -> np.ndarray:
-    """Return an (H, W, C, N) array, or a cell array if the sizes differ."""
-    if len({image.shape for image in images}) == 1:
-        stack = np.asarray(images)
-        return np.moveaxis(stack.reshape(*stack.shape[:3], -1), 0, -1)
-    return np.fromiter(images, object)
-
-
-def _picture(image: np.ndarray, dtype: DTypeLike | None) -> np.ndarray:
-    image = image if dtype is None else quantise(image, dtype)
-    if image.shape[2:] == (1,):
-        return image[..., 0]
-    # One-bit pictures have one channel.
-    return image * np.uint8(255) if image.dtype == bool and image.ndim == 3 else image
-
-
-def _write_tiff(file: IO[bytes], pages: list[np.ndarray]) -> None:
-    with tifffile.TiffWriter(file) as tiff:
-        for page in pages:
-            tiff.write(
-                page,
-                photometric="rgb" if page.shape[2:] == (3,) else "minisblack",
-                planarconfig="contig" if page.ndim == 3 else None,
-                metadata=None,
-                contiguous=page.dtype != bool,  # Like pages then share one header.
+        if form and not self.is_folder:
+            raise ValueError(
+                f"{path} is not a folder: its extension chooses the format."
             )
+        if form:
+            check_option("folder_format", form, ("png", "tif", "jpg", "bmp", "webp"))
+        self.stems = Counter(split_name(name)[0].casefold() for name in set(names))
+        self.uses: Counter[str] = Counter()
+        self.inputs = set(map(_identity, inputs))
+        self.written: dict[tuple[int, int] | None, Path] = {}
+        self.held: list[Stack] = []
 
-
-def _write_picture(
-    file: IO[bytes], suffix: str, image: np.ndarray, white: float
-) -> None:
-    if image.dtype in (bool, np.uint8, np.uint16):
-        white = full_scale(image.dtype)
-    if suffix == ".png" and white != 255 and image.dtype != bool:
-        file.write(imagecodecs.png_encode(_scaled(image, white, np.uint16)))
-    else:
-        pixels = image if image.dtype == bool else _scaled(image, white, np.uint8)
-        form = _EIGHT_BIT.get(suffix, "PNG")
-        Image.fromarray(pixels).save(file, form, quality=95, lossless=True)
-
-
-def _white(images: list[np.ndarray]) -> float:
-    """Return one value of white for all the images whose type does not give it."""
-    unscaled = [x for x in images if x.dtype not in (bool, np.uint8, np.uint16)]
-    ends = np.array([0, *(end for x in unscaled for end in (x.min(), x.max()))])
-    if not np.isfinite(ends).all():
-        raise ValueError("An image has NaN or infinite values. Write .tif or .npy.")
-    low, peak = float(ends.min()), float(ends.max())
-    white = next((white for white in (1, 255, 65535) if peak < 2 * white), peak)
-    # A reconstruction overshoots both ends, but these types are signed on purpose.
-    if low < (0 if images[0].dtype in (np.int8, np.int16) else -white / 2):
-        raise ValueError(
-            f"The values run from {low:g} to {peak:g}, and this format holds no "
-            "negative ones. Write .tif or .npy."
+    def add(self, name: str, stacks: list[Stack]) -> None:
+        """Take the images of one file. Without a name, they are numbered."""
+        if not self.is_folder:
+            self.held += stacks
+            return
+        stem, own = split_name(name)
+        count = sum(len(stack.pixels) for stack in stacks)
+        if count > 1 and not (
+            own.lower() in PICTURE_SUFFIXES and self.form in (None, "tif")
+        ):
+            pages = (
+                stack.page(i) for stack in stacks for i in range(len(stack.pixels))
+            )
+            for i, page in enumerate(pages):
+                self.add(name or str(i).zfill(len(str(count - 1))), [page])
+            return
+        suffix = f".{self.form}" if self.form else None
+        suffix = suffix or next(
+            x for x in (own, ".png", TIFF[0]) if holds_exactly(x.lower(), stacks)
         )
-    return white
+        if suffix != own and self.stems[stem.casefold()] > 1:
+            stem += own  # So a.jpg and a.png become a.jpg.png and a.png.
+        stem = stem or "0"
+        target = self.path / (stem + suffix)
+        while _identity(target) in self.written:  # Some drives ignore case.
+            self.uses[stem] += 1
+            target = self.path / f"{stem}-{self.uses[stem] + 1}{suffix}"
+        self._write(target, stacks)
+
+    def close(self) -> list[Path]:
+        """Write what is held, and return all the files written."""
+        if self.held:
+            self._write(self.path, self.held)
+        return list(self.written.values())
+
+    def _write(self, target: Path, stacks: list[Stack]) -> None:
+        if _identity(target) in self.inputs:
+            raise FileExistsError(f"{target} is an input. Choose another output.")
+        write_file(target, stacks)
+        self.written[_identity(target)] = target
 
 
-def _scaled(image: np.ndarray, white: float, dtype: DTypeLike) -> np.ndarray:
-    if image.dtype != dtype:
-        image = quantise(image * (full_scale(np.dtype(dtype)) / white), dtype)
-    return np.ascontiguousarray(image)
+def split_name(name: str) -> tuple[str, str]:
+    """Return a name's stem, which stays inside a folder, and any known extension."""
+    given = Path(name)
+    parts = [part.lstrip(".") for part in given.parts[bool(given.anchor) :]]
+    name = "/".join(filter(None, parts)) or (name and "image")
+    stem, suffix = os.path.splitext(name)
+    is_known = suffix.lower() in PICTURE_SUFFIXES or suffix.lower() in ARRAY_SUFFIXES
+    return (stem, suffix) if is_known else (name, "")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else None

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.io import savemat
+from skimage.data import camera
 
 from skpatchcode.io import list_variables, load_dataset, load_images
 
@@ -288,3 +289,57 @@ def test_a_stack_turns_grey_as_its_images_do(npz, noise):
     np.testing.assert_allclose(
         load_images(npz(X=images), as_gray=True), expected, atol=0.51
     )
+
+
+def tiles(count):
+    """Return unrelated 16×16 crops of a photograph."""
+    corners = np.random.default_rng(0).integers(0, 496, (count, 2))
+    photograph = camera()
+    return np.array([photograph[y : y + 16, x : x + 16] for y, x in corners])
+
+
+@pytest.mark.parametrize("shape", [(240, 400), (100, 144), (500, 64)])
+def test_the_pixels_show_that_a_matrix_is_no_set_of_rows(mat, npz, shape):
+    for write in mat, npz:
+        with pytest.raises(ValueError, match="one image"):
+            load_images(write(A=camera()[: shape[0], -shape[1] :]))
+
+
+def test_as_many_images_as_pixels_are_not_one_image(npz):
+    rows = tiles(256).reshape(256, 256)
+    with pytest.raises(ValueError, match=r"image_shape=\(16, 16\)"):
+        load_images(npz(X=rows))
+    assert len(load_images(npz(X=rows[:200]))) == 200
+    assert len(load_images(npz(X=camera()[:256, :256]))) == 1
+
+
+def test_flat_images_by_example_and_class(mat, npz):
+    images = tiles(3000)
+    columns = np.array([image.ravel("F") for image in images]).T
+    path = mat(data=columns.reshape(256, 300, 10, order="F"))
+    with pytest.raises(ValueError, match=r"image_shape=\(16, 16\) \(3000 images"):
+        load_images(path)
+    assert_same(load_images(path, image_shape=(16, 16)), images)
+    path = npz(X=images.reshape(10, 300, 256))
+    with pytest.raises(ValueError, match="several ways"):
+        load_images(path)
+    assert_same(load_images(path, image_shape=(16, 16)), images)
+
+
+def test_the_pixels_show_a_stack_in_the_other_programs_layout(mat):
+    with pytest.raises(ValueError, match=r"sample_axis=0 \(200 images"):
+        load_images(mat(X=tiles(200)))
+    assert len(load_images(mat(X=np.dstack([camera()[:256, :300]] * 10)))) == 10
+
+
+@pytest.mark.parametrize(("dtype", "first"), [(float, 1), (np.uint8, 0)])
+def test_indexed_colour(mat, noise, dtype, first):
+    indices, colours = noise(20, 36) % 8, noise(8, 3, dtype=float)
+    path = mat(X=(indices + first).astype(dtype), map=colours)
+    assert_same(load_images(path), colours[indices][None])
+    assert_same(load_images(path, "X"), colours[indices][None])
+
+
+def test_octaves_accented_labels(octave, tmp_path):
+    octave("A = ones(5, 6, 1, 3); y = char('café', 'été', 'ü'); save -v7 a.mat")
+    assert load_dataset(tmp_path / "a.mat").target.tolist() == ["café", "été", "ü"]

@@ -15,7 +15,7 @@ def test_natural_order_past_hidden_and_other_files(tmp_path):
         write(tmp_path / name, level)
     for name in ["._img1.png", ".DS_Store", "Thumbs.db", "notes.txt"]:
         (tmp_path / name).write_text("not an image")
-    write(tmp_path / "thumbnails" / "img.png", 99)
+    write(tmp_path / ".thumbnails" / "img.png", 99)
     assert load_images(tmp_path)[:, 0, 0].tolist() == [0, 1, 2, 3]
 
 
@@ -68,7 +68,7 @@ def test_nothing_to_read(tmp_path):
 def test_depths_without_a_common_scale_are_refused(tmp_path, dtype):
     write(tmp_path / "1.png", 200)
     write(tmp_path / "2.tif", 200, dtype=dtype)
-    with pytest.raises(ValueError, match=r"image 1 holds .* up to 200"):
+    with pytest.raises(ValueError, match=r"2\.tif holds .* up to 200"):
         load_images(tmp_path)
 
 
@@ -76,3 +76,10 @@ def test_a_wrapping_folder_is_not_the_only_label(tmp_path):
     write(tmp_path / "pets" / "cat" / "1.png")
     write(tmp_path / "pets" / "dog" / "1.png")
     assert load_dataset(tmp_path).target.tolist() == ["cat", "dog"]
+
+
+def test_a_cover_does_not_hide_the_subfolders(tmp_path):
+    names = ["cats/1.png", "cover.png", "dogs/1.png"]
+    for name in names:
+        write(tmp_path / name)
+    assert load_dataset(tmp_path, False).filenames == names

@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from skimage.color import rgb2gray, rgba2rgb
 
 from skpatchcode.io import load_images
@@ -106,7 +106,9 @@ def test_transparency_is_blended_onto_white(tmp_path, noise, dtype, form):
     else:
         if form == "assocalpha":
             image[..., :3] = np.rint(image[..., :3] * (image[..., 3:] / white))
-        tifffile.imwrite(path, image, photometric="rgb", extrasamples=[form])
+        tifffile.imwrite(
+            path, image, photometric="rgb", extrasamples=[form], metadata=None
+        )
     assert load_images(path).dtype == dtype
     np.testing.assert_allclose(load_images(path)[0], expected, atol=0.51)
 
@@ -234,3 +236,91 @@ def test_a_complex_tiff_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.ones((5, 7), np.complex64))
     with pytest.raises(ValueError, match="complex"):
         load_images(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((5, 7, 4), np.uint8, {"extrasamples": ["unspecified"]}),
+        ((8, 7, 6), np.uint16, {"extrasamples": ["unspecified"] * 3}),
+        ((5, 7, 5), np.uint8, {"extrasamples": ["unassalpha", "unspecified"]}),
+        ((5, 7, 4), np.float32, {}),
+        ((5, 7, 4), np.uint16, {}),
+        ((4, 5, 7), np.uint16, {"planarconfig": "separate"}),
+        ((4, 5, 7), np.uint8, {"planarconfig": "separate"}),
+    ],
+)
+def test_bands_are_neither_dropped_nor_blended(tmp_path, noise, shape, dtype, options):
+    array = noise(*shape, dtype=dtype)
+    options = {"photometric": "rgb", "planarconfig": "contig", **options}
+    tifffile.imwrite(tmp_path / "a.tif", array, **options)
+    assert_same(load_images(tmp_path / "a.tif").squeeze(), array)
+
+
+def test_metamorph_planes(tmp_path, noise):
+    planes = noise(5, 6, 8, dtype=np.uint16)
+    per_plane = [1, 1, 2451545, 0, 2451545, 0] * 5
+    tags = [(33628, 4, 2, (0, 0), True), (33629, 5, 15, per_plane, True)]
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, planes[0], metadata=None, extratags=tags)
+    with tifffile.TiffFile(path, is_stk=False) as tiff:
+        count_at = tiff.pages[0].tags[33629].offset + 4
+    data = bytearray(path.read_bytes() + planes[1:].tobytes())
+    data[count_at : count_at + 4] = struct.pack("=I", 5)  # The tag counts the planes.
+    path.write_bytes(data)
+    assert_same(load_images(path), planes)
+
+
+@pytest.mark.parametrize("channels", [(), (3,), (4,)])
+def test_twelve_bit_jpeg_2000_keeps_its_units(tmp_path, noise, channels):
+    image = noise(5, 7, *channels, dtype=np.uint16) >> 4
+    np.atleast_3d(image)[..., 3:] = 4095
+    data = imagecodecs.jpeg2k_encode(image, level=0, bitspersample=12)
+    (tmp_path / "a.jp2").write_bytes(data)
+    assert_same(
+        load_images(tmp_path / "a.jp2")[0], image[..., :3] if channels else image
+    )
+
+
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_twelve_bit_netpbm_keeps_its_units(tmp_path, noise, channels):
+    image = noise(5, 7, *channels, dtype=np.uint16) >> 4
+    (tmp_path / "a.pnm").write_bytes(netpbm(image).replace(b"65535", b"4095", 1))
+    assert_same(load_images(tmp_path / "a.pnm")[0], image)
+
+
+def test_twelve_bit_jpeg(tmp_path, noise):
+    data = imagecodecs.jpeg8_encode(
+        noise(40, 48, dtype=np.uint16) >> 4, bitspersample=12
+    )
+    (path := tmp_path / "a.jpg").write_bytes(data)
+    assert_same(load_images(path)[0], imagecodecs.jpeg8_decode(data))
+    path.write_bytes(data[:-100])
+    with pytest.raises(ValueError, match="ends early"):
+        load_images(path)
+
+
+def test_damaged_exif_does_not_spoil_the_pixels(tmp_path, noise):
+    picture, text = Image.fromarray(image := noise(5, 7)), PngImagePlugin.PngInfo()
+    text.add_text("Raw profile type exif", "\nexif\n  4\nnot hex\n")
+    picture.save(tmp_path / "a.png", pnginfo=text)
+    picture.save(tmp_path / "b.png", exif=b"Exif\0\0II*\0\x08\0\0\0\xff")
+    assert_same(load_images(tmp_path), np.stack([image, image]))
+
+
+def test_opencvs_unlabelled_alpha(tmp_path, noise):
+    image = noise(5, 7, 4)
+    Image.fromarray(image).save(tmp_path / "a.png")
+    Image.fromarray(image).save(path := tmp_path / "b.tif")
+    path.write_bytes(path.read_bytes().replace(b"\x52\x01\3\0", b"\xff\xfe\3\0"))
+    assert_same(*load_images(tmp_path))
+
+
+def test_pages_keep_their_order_whatever_their_sizes(tmp_path, noise):
+    pages = [noise(*shape) for shape in [(16, 16), (8, 8), *[(16, 16)] * 8]]
+    for order in pages, [pages[0], pages[2], *pages[1:]]:
+        with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+            for page in order:
+                tiff.write(page, metadata=None)
+        for loaded, page in zip(load_images(tmp_path / "a.tif"), order, strict=True):
+            assert_same(loaded, page)

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -48,22 +51,30 @@ def test_floats_are_rounded_and_clipped(tmp_path, name, values, dtype, expected)
 
 
 def test_names_stay_distinct_and_inside_the_folder(tmp_path, noise):
-    names = [
-        "a.jpg",
-        "A.png",
-        "a-2.png",
-        "../up.png",
-        "/root/b.1.png",
-        r"C:\c.png",
-        "..",
-    ]
-    save_images(tmp_path / "out", noise(7, 5, 5), names=names)
-    written = {
-        p.relative_to(tmp_path / "out").as_posix() for p in tmp_path.rglob("*.png")
+    expected = {
+        "a.jpg": "a.jpg.png",
+        "a.png": "a.png",
+        "scan 1.5mm": "scan 1.5mm.png",
+        "scan 1.7mm": "scan 1.7mm.png",
+        "photo.jpg": "photo.png",
+        "page.TIFF": "page.TIFF",
+        "../up.png": "up.png",
+        "up.png": "up-2.png",
+        "/root/b.1.png": "root/b.1.png",
+        "..": "image.png",
     }
-    assert written == {
-        f"{stem}.png" for stem in ["a", "A-2", "a-2-2", "up", "root/b.1", "c", "image"]
-    }
+    images = noise(len(expected), 5, 5)
+    written = save_images(tmp_path / "out", images, names=list(expected))
+    assert written == [tmp_path / "out" / name for name in expected.values()]
+    for path, image in zip(written, images, strict=True):
+        np.testing.assert_array_equal(load_images(path)[0], image)
+
+
+def test_a_repeated_name_is_one_pictures_pages_or_a_label(tmp_path, noise):
+    images = noise(4, 5, 5)
+    written = save_images(tmp_path, images, names=["a.tif", "a.tif", "cat", "cat"])
+    assert [path.name for path in written] == ["a.tif", "cat.png", "cat-2.png"]
+    np.testing.assert_array_equal(load_images(tmp_path / "a.tif"), images[:2])
 
 
 @pytest.mark.parametrize(
@@ -108,3 +119,54 @@ def test_signed_images_are_not_clipped_unasked(tmp_path, image):
 def test_a_mat_file_past_its_formats_limit_is_refused(tmp_path):
     with pytest.raises(ValueError, match="the limit is 2 GiB"):
         save_images(tmp_path / "a.mat", np.broadcast_to(0.0, (600, 1000, 1000)))
+
+
+@pytest.mark.parametrize(
+    "suffix", ["jpg", "png", "bmp", "webp", "tif", "npy", "npz", "mat"]
+)
+@pytest.mark.parametrize("share", [0.5, 0.999])
+def test_a_short_write_is_an_error(tmp_path, noise, suffix, share):
+    resource = pytest.importorskip("resource")
+    save_images(path := tmp_path / f"a.{suffix}", images := noise(1, 200, 200))
+    whole, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(whole)), limits[1]))
+    try:
+        with pytest.raises(OSError, match=path.name):
+            save_images(path, images)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == whole
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_drive_without_modes_is_written(tmp_path, noise, monkeypatch):
+    def refuse(*args, **kwargs):
+        raise PermissionError(1, "Operation not permitted")
+
+    (path := tmp_path / "a.png").touch(0o600)
+    monkeypatch.setattr(os, "chmod", refuse)
+    save_images(path, images := noise(1, 5, 5))
+    np.testing.assert_array_equal(load_images(path), images)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_write_protected_file_is_refused(tmp_path, noise, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.png").touch(0o444)
+    with pytest.raises(PermissionError, match=r"write-protected: 'a\.png'"):
+        save_images("a.png", noise(1, 5, 5))
+    assert Path("a.png").read_bytes() == b""
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.bmp"])
+@pytest.mark.parametrize(
+    ("dtype", "outlier"),
+    [(np.float16, 0), (float, 2.5), (np.float32, 1e9), (float, -9)],
+)
+def test_floats_from_0_to_1_stay_the_picture(tmp_path, name, dtype, outlier):
+    image = np.linspace(0, 1, 4096).reshape(64, 64).astype(dtype)
+    image[0, 0] = outlier
+    save_images(tmp_path / name, [image])
+    (loaded,) = load_images(tmp_path / name)
+    shades = loaded / np.iinfo(loaded.dtype).max
+    np.testing.assert_allclose(shades, image.clip(0, 1), atol=0.002)

@@ -1,0 +1,99 @@
+"""Pairing images with their originals, and measuring them a file at a time."""
+
+from os.path import splitext
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+import skpatchcode as spc
+
+from .._core.images import Images
+from .._core.levels import white_level
+from ..metrics._quality import decibels, measure
+from ._files import CodedFiles, Files, merge
+from ._options import Reading
+
+
+def measure_against(
+    reference: Path, path: Path, reading: Reading, progress: bool | None
+) -> dict[str, object]:
+    """Return the quality of some images, and the size of any codes that they are."""
+    originals, sizes = Files(reference, reading, path), {}
+    other: Files | CodedFiles
+    if spc.io.is_codes_file(path):
+        other = CodedFiles(path, bool(progress))
+        sizes = {
+            "bytes": path.expanduser().stat().st_size,
+            "compression_ratio": spc.metrics.compression_ratio(other.patches),
+            "storage_ratio": spc.metrics.storage_ratio(other.patches),
+        }
+    else:
+        other = Files(path, Reading(gray=reading.gray))
+    norms: dict[bool, list[np.ndarray]] = {False: [], True: []}
+
+    def add(wanted: Images, got: Images, source: Path) -> None:
+        if not sizes:
+            _check_units(wanted, got, source)
+        # So that 16-bit files do not outweigh 8-bit ones. Powers of two are exact.
+        unit = 2.0 ** (8 * wanted[0].itemsize) if wanted[0].dtype.kind in "iu" else 1
+        try:
+            for is_filtered, parts in norms.items():
+                parts.append(measure(wanted, got, filtered=is_filtered) / unit)
+        except ValueError as error:
+            raise ValueError(f"{source} cannot be compared. {error}") from None
+
+    if originals.is_folder and other.is_folder:
+        pairs = _pair(originals.names, other.names, path)
+        for name, own in tqdm(pairs.items(), unit="file", disable=not progress):
+            add(
+                merge({name: originals.read(name)}),
+                merge({own: other.read(own)}),
+                path / own,
+            )
+    else:
+        add(originals.read_all(), other.read_all(), path)
+    plain, filtered = map(np.hstack, norms.values())
+    return {
+        "file": str(path),
+        "images": plain.shape[1],
+        "snr": decibels(plain),
+        "snrl": decibels(filtered),
+        **sizes,
+    }
+
+
+def _pair(names: list[str], others: list[str], path: Path) -> dict[str, str]:
+    """Pair a.jpg with a.jpg, or else with a.jpg.png, or else with a.png."""
+
+    def stem(name: str) -> str:
+        return splitext(name)[0]
+
+    pairs: dict[str, str] = {}
+    for key, other_key in (str, str), (str, stem), (stem, stem):
+        free = {other_key(x): x for x in set(others) - set(pairs.values())}
+        for name in names:
+            if name not in pairs and key(name) in free:
+                pairs[name] = free.pop(key(name))
+    for problem, unpaired in (
+        ("lacks", set(names) - pairs.keys()),
+        ("has no original for", set(others) - set(pairs.values())),
+    ):
+        if unpaired:
+            listed = ", ".join(sorted(unpaired)[:5]) + ", ..." * (len(unpaired) > 5)
+            raise ValueError(f"{path} {problem} {listed}. Folders are paired by name.")
+    return {name: pairs[name] for name in names}
+
+
+def _check_units(originals: Images, images: Images, path: Path) -> None:
+    """Refuse images that are plainly on another scale than the reference."""
+    wanted, got = originals[0].dtype, images[0].dtype
+    if wanted == got:
+        return
+    whites = white_level(originals), white_level(images)
+    if max(whites) >= 64 * min(whites) or {wanted.kind, got.kind} == {"u"}:
+        raise ValueError(
+            f"{path} holds {got} values up to {whites[1]:g}, on another scale than the "
+            f"reference's {wanted} up to {whites[0]:g}. Compare with the file of "
+            "codes, or with a .tif or .npy output."
+        )
