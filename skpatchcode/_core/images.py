@@ -112,7 +112,8 @@ def check_layout(X: Any, n_axes: int = 2) -> Images:
         if image.ndim - n_axes not in (0, 1) or image.size == 0:
             raise ValueError(
                 f"Image {i} has shape {image.shape}; expected ({_AXES[n_axes]}) or "
-                f"({_AXES[n_axes]}, channels), with no empty axis. {_CURES}"
+                f"({_AXES[n_axes]}, channels), with no empty axis. {_CURES} "
+                "For signals or volumes, give patch_size one entry per axis."
             )
         if image.shape[n_axes:] != images[0].shape[n_axes:]:
             raise ValueError(
@@ -148,6 +149,17 @@ def is_ambiguous(shape: tuple[int, ...], n_axes: int = 2) -> bool:
     return shape[-1] in (3, 4) or shape[-1] < 3 < shape[-2]
 
 
+def count_axes(X: Any) -> int:
+    """Return 1 or 3 for a set that can only be signals or volumes, and otherwise 2."""
+    if not isinstance(X, list | tuple) and getattr(X, "dtype", None) != "O":
+        return 3 if getattr(X, "ndim", 0) == 5 else 2
+    shapes = {getattr(image, "shape", ()) for image in X}
+    lengths, depths = set(map(len, shapes)), {shape[2:] for shape in shapes}
+    if lengths == {4} or (lengths == {3} and len(depths) > 1 and max(depths) > (4,)):
+        return 3
+    return 1 if lengths == {1} else 2
+
+
 def check_image_or_set(X: Any, n_axes: int = 2, *, strict: bool = True) -> Images:
     """Read an argument that may be one image or a set, as a set.
 
@@ -165,7 +177,8 @@ def check_image_or_set(X: Any, n_axes: int = 2, *, strict: bool = True) -> Image
     if strict and is_cube and np.ptp(np.log(shape[:-1])) <= np.ptp(np.log(shape[1:])):
         raise ValueError(
             f"An array of shape {shape} is ambiguous: it may be {shape[0]} images, "
-            f"or one with {shape[-1]} channels. Write list(images) or [image]."
+            f"or one with {shape[-1]} channels. Write list(images) or [image], or "
+            "set n_axes=3 for a volume."
         )
     return check_layout(array, n_axes)
 

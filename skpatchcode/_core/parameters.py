@@ -70,6 +70,13 @@ def check_patch_size(
     return size, steps
 
 
+def check_n_axes(n_axes: Any) -> None:
+    """Require the number of axes of signals, images or volumes, or None."""
+    check_int("n_axes", n_axes, optional=True)
+    if n_axes not in (None, 1, 2, 3):
+        _refuse("n_axes", n_axes, "1, 2 or 3", optional=True)
+
+
 def _check_sides(name: str, value: Any, n_axes: int) -> tuple[int, ...]:
     sides = (
         value if isinstance(value, tuple | list) or np.ndim(value) else [value] * n_axes

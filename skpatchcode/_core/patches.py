@@ -18,15 +18,15 @@ class Patches:
     Attributes
     ----------
     data : ndarray or CSR array of shape (n_patches, n_features)
-        One row per patch: pixels in (row, column, channel) order, or codes.
+        One row per patch: pixels in row-major order with the channels last, or codes.
     indptr : ndarray of shape (n_images + 1,)
         Image ``i`` owns rows ``indptr[i]:indptr[i + 1]``, possibly none.
-    positions : ndarray of shape (n_patches, 2)
-        Top-left corners, as (row, column).
-    image_shapes : ndarray of shape (n_images, 2)
-        Heights and widths.
+    positions : ndarray of shape (n_patches, n_axes)
+        Each patch's first pixel: (row, column) in an image.
+    image_shapes : ndarray of shape (n_images, n_axes)
+        The images' sides: heights and widths.
     patch_shape : tuple of int
-        (height, width), with the channels last if the images have that axis.
+        The patches' sides, then the channels if the images have that axis.
     means : ndarray of shape (n_patches, n_channels) or None
         The means that were removed.
     background : ndarray of shape (n_cells, n_channels) or None
@@ -125,12 +125,12 @@ class Patches:
         )
 
     def to_map(self, i: int) -> np.ndarray:
-        """Lay a grid-chopped image out as a dense (rows, columns, n_features) array."""
+        """Lay a grid-chopped image out as a dense (*grid, n_features) array."""
         if self.stride is None:
             raise ValueError("to_map needs patches on a grid: chop with method='grid'.")
         image = self[i]
         data = image.data.toarray() if sparse.issparse(image.data) else image.data
-        return data.reshape(len(np.unique(image.positions[:, 0])), -1, data.shape[1])
+        return data.reshape(*(len(np.unique(at)) for at in image.positions.T), -1)
 
     def add_mark(self, mark: str) -> str:
         """Return ``mark`` as it is after a step with this checksum."""
@@ -155,14 +155,19 @@ class Patches:
             _refuse(
                 f"data has shape {np.shape(self.data)}, not (n_patches, n_features)"
             )
-        if len(self.patch_shape) not in (2, 3) or min(self.patch_shape) < 1:
+        if np.shape(self.image_shapes)[1:] not in ((1,), (2,), (3,)):
+            _refuse(f"image_shapes has shape {np.shape(self.image_shapes)}")
+        n_axes = np.shape(self.image_shapes)[1]
+        if len(self.patch_shape) - n_axes not in (0, 1) or min(self.patch_shape) < 1:
             _refuse(f"patch_shape is {self.patch_shape}")
         if len(self) < 1:
             raise ValueError("The set of images is empty.")
         n_patches = self.data.shape[0]
         self._expect("indptr", (len(self) + 1,), "iu")
-        self._expect("positions", (n_patches, 2), "iu")
-        self._expect("image_shapes", (len(self), 2), "iu")
+        self._expect("positions", (n_patches, n_axes), "iu")
+        self._expect("image_shapes", (len(self), n_axes), "iu")
+        if self.image_shapes.max() >= 2**31:
+            _refuse("an axis is limited to 2³¹ - 1 values")
         falls = (self.indptr[1:] < self.indptr[:-1]).any()
         if self.indptr[0] != 0 or self.indptr[-1] != n_patches or falls:
             _refuse(f"indptr must rise from 0 to the {n_patches} rows of data")

@@ -2,11 +2,13 @@
 
 import math
 from itertools import repeat
-from typing import Any, Self
+from operator import gt
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
 
 from .._core.errors import ParameterError
 from .._core.images import (
@@ -16,18 +18,23 @@ from .._core.images import (
     check_layout,
     check_pixels,
 )
-from .._core.parameters import check_flag, check_n_jobs, check_pair, check_real
+from .._core.parameters import (
+    check_flag,
+    check_n_jobs,
+    check_option,
+    check_patch_size,
+    check_real,
+)
 from .._core.patches import Patches, check_patches, offsets
 from .._core.threads import thread_map, threads_if_large
-from .._kernels.jit import read_only
-from .._tiling.background import cell_means
 from .._tiling.contrast import centred_corners, contrast_peaks
 from .._tiling.grid import Size, grid_corners, grid_shape
-from .._tiling.pixels import MAX_PATCH_VALUES, cut, stitch
+from .._tiling.pixels import MAX_PATCH_VALUES, background_of, cut, stitch
+from .._tiling.windows import hann
 
 
 class PatchChopper(StatelessTransformer):
-    """Cut images into :class:`Patches`, and stitch them back.
+    """Cut images, signals or volumes into :class:`Patches`, and stitch them back.
 
     The inverse averages overlaps. Where patches may leave gaps, ``Patches`` also holds
     one mean per patch-sized cell; gaps are filled smoothly from those, and the result
@@ -35,13 +42,16 @@ class PatchChopper(StatelessTransformer):
 
     Parameters
     ----------
-    patch_size : int or (int, int), default=8
-        The patches' height and width.
+    patch_size : int or tuple of int, default=8
+        The patches' sides. An integer means 2-D images; a tuple has one side per axis,
+        as ``(64,)`` for signals or ``(4, 4, 4)`` for volumes. One more axis in the
+        input is channels.
     method : {"grid", "contrast"} or InterestPointDetector, default="grid"
         A grid ends with a row and a column flush with the border. ``"contrast"``
         centres a patch on the highest peak of local contrast, damps the contrast around
-        it, and repeats. A detector's points are used as centres.
-    stride : int or (int, int), default=None
+        it, and repeats. A detector's points are used as centres. Only the grid
+        takes signals and volumes.
+    stride : int or tuple of int, default=None
         The grid's step. None means no overlap.
     remove_mean : bool, default=True
         Whether each patch's mean, per channel, is kept apart from ``data``.
@@ -53,6 +63,13 @@ class PatchChopper(StatelessTransformer):
     threshold : float, default=0.1
         Contrast chopping stops at this share of the highest peak. A few extreme pixels
         get patches of their own, and do not count as that peak.
+    window : {None, "hann"}, default=None
+        The weights of overlapping patches in the inverse. ``"hann"`` favours each
+        patch's centre, which hides the seams between coded or edited patches.
+    missing : {"raise", "ignore"}, default="raise"
+        With ``"ignore"``, NaN is a missing value. It stays in ``data``, for an encoder
+        with the same option to fill in, and means are those of the known values. A
+        patch with none takes the mean of the nearest one that has some.
     n_jobs : int, default=None
         The number of threads. None uses this process's share of the cores.
 
@@ -79,6 +96,8 @@ class PatchChopper(StatelessTransformer):
         sigmas: tuple[float, ...] = (1.0, 2.0, 4.0),
         decay: float | None = None,
         threshold: float = 0.1,
+        window: Literal["hann"] | None = None,
+        missing: Literal["raise", "ignore"] = "raise",
         n_jobs: int | None = None,
     ) -> None:
         self.patch_size = patch_size
@@ -88,18 +107,20 @@ class PatchChopper(StatelessTransformer):
         self.sigmas = sigmas
         self.decay = decay
         self.threshold = threshold
+        self.window = window
+        self.missing = missing
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and the images' shapes; there is nothing to learn."""
         size, _ = self._check_parameters()
-        check_fits_patch(check_layout(X), size)
+        check_fits_patch(check_layout(X, len(size)), size)
         return self
 
     def transform(self, X: Any) -> Patches:
         """Cut the images into patches."""
         size, stride = self._check_parameters()
-        images = check_layout(X)
+        images = check_layout(X, len(size))
         check_fits_patch(images, size)
         patch_shape = size + images[0].shape[len(size) :]
         shapes = [image.shape[: len(size)] for image in images]
@@ -108,7 +129,7 @@ class PatchChopper(StatelessTransformer):
             counts = {s: math.prod(grid_shape(s, size, stride)) for s in set(shapes)}
             _check_count(sum(map(counts.__getitem__, shapes)), length)
             grids = {shape: grid_corners(shape, size, stride) for shape in counts}
-        images = check_pixels(images)
+        images = check_pixels(images, allow_nan=self.missing == "ignore")
         if stride:
             corners = [grids[shape] for shape in shapes]
         else:
@@ -119,15 +140,10 @@ class PatchChopper(StatelessTransformer):
         n_patches, dtype = int(indptr[-1]), images[0].dtype
         _check_count(n_patches, length)
 
-        n_channels = math.prod(patch_shape[2:])
+        n_channels = length // math.prod(size)
         background = None
-        if stride is None or stride[0] > size[0] or stride[1] > size[1]:
-            means = (
-                cell_means(read_only(np.atleast_3d(image)), size) for image in images
-            )
-            background = np.concatenate(
-                [cells.reshape(-1, n_channels) for cells in means], dtype=dtype
-            )
+        if stride is None or any(map(gt, stride, size)):
+            background = np.concatenate([background_of(each, size) for each in images])
         patches = Patches(
             data=np.empty((n_patches, length), dtype),
             indptr=indptr,
@@ -147,7 +163,7 @@ class PatchChopper(StatelessTransformer):
 
     def inverse_transform(self, X: Patches) -> Images:
         """Stitch patches into images, in the form (array or list) that they came in."""
-        check_n_jobs(self.n_jobs)
+        self._check_parameters()
         patches = check_patches(X, self, coded=False)
         length = math.prod(patches.patch_shape)
         if not isinstance(patches.data, np.ndarray) or patches.data.shape[1] != length:
@@ -157,7 +173,9 @@ class PatchChopper(StatelessTransformer):
                 f"pixels; got {kind} of {patches.data.shape[1]}. Invert the later "
                 "steps first, with the codec that made the codes."
             )
-        return stitch(patches, self.n_jobs)
+        window = hann(patches.patch_size) if self.window else None
+        allow_nan = self.missing == "ignore"
+        return stitch(patches, self.n_jobs, window=window, allow_nan=allow_nan)
 
     def _centres(self, images: Images, size: Size) -> list[np.ndarray]:
         if not isinstance(self.method, str):
@@ -173,7 +191,7 @@ class PatchChopper(StatelessTransformer):
 
     def _check_parameters(self) -> tuple[Size, Size | None]:
         """Return the patch size, and the stride if there is a grid."""
-        size = check_pair("patch_size", self.patch_size)
+        size, stride = check_patch_size(self.patch_size, self.stride)
         if not hasattr(self.method, "transform") and self.method not in (
             "grid",
             "contrast",
@@ -192,9 +210,22 @@ class PatchChopper(StatelessTransformer):
         check_real("decay", self.decay, "(0, 1000]", optional=True)
         check_real("threshold", self.threshold, "[0, 1)")
         check_n_jobs(self.n_jobs)
+        if self.window is not None:
+            check_option("window", self.window, ("hann",))
+        check_option("missing", self.missing, ("raise", "ignore"))
         if self.method == "grid":
-            return size, size if self.stride is None else check_pair(
-                "stride", self.stride
+            return size, stride
+        if len(size) != 2:
+            raise ParameterError(
+                "{method} is for 2-D images, unlike {patch_size}. Use the grid.",
+                method=self.method,
+                patch_size=self.patch_size,
+            )
+        if self.method == "contrast" and self.missing == "ignore":
+            raise ParameterError(
+                "{method} cannot measure contrast with {missing}. Use the grid.",
+                method=self.method,
+                missing=self.missing,
             )
         if self.stride is not None:
             raise ValueError(
@@ -202,6 +233,11 @@ class PatchChopper(StatelessTransformer):
                 "grid has a stride."
             )
         return size, None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "ignore"
+        return tags
 
 
 def _check_count(n_patches: int, length: int) -> None:

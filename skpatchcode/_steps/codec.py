@@ -38,7 +38,7 @@ def make_codec(
     laplacian : bool, default=False
         Whether to start with a :class:`LaplacianPreprocessor`.
     chopper : PatchChopper, default=None
-        None means an 8×8 grid.
+        None means an 8×8 grid, with the encoder's ``missing``.
     dictionary : array or estimator, default=None
         The encoder's ``dictionary``. None means 256 random patches.
     random_state : int, RandomState or None, default=None
@@ -57,8 +57,12 @@ def make_codec(
     ['laplacianpreprocessor', 'patchchopper', 'cgsparsecoder']
     """
     check_option("encoder", encoder, ENCODERS)
+    if chopper is None:
+        chopper = PatchChopper(missing=encoder_params.get("missing", "raise"))
+    size = getattr(chopper, "patch_size", None)
+    n_axes = len(size) if isinstance(size, tuple | list) else None
     return make_pipeline(
-        *([LaplacianPreprocessor()] if laplacian else []),
-        PatchChopper() if chopper is None else chopper,
+        *([LaplacianPreprocessor(n_axes=n_axes)] if laplacian else []),
+        chopper,
         ENCODERS[encoder](dictionary, random_state=random_state, **encoder_params),
     )

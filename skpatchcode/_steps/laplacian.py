@@ -1,13 +1,20 @@
 """Convolve before encoding (Marcos, section 4.2.2)."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy import fft
 
-from .._core.images import Images, StatelessTransformer, check_images, check_layout
-from .._core.parameters import check_real
+from .._core.images import (
+    Images,
+    StatelessTransformer,
+    check_images,
+    check_layout,
+    count_axes,
+)
+from .._core.parameters import check_n_axes, check_real
 from .._core.threads import count_threads
 from .._kernels.stencil import laplacian
 
@@ -19,7 +26,8 @@ class LaplacianPreprocessor(StatelessTransformer):
     """Filter images with the 5-point Laplacian, so that coding favours their edges.
 
     The taps are ``4 + ridge`` at the centre and -1 at its four neighbours, with
-    reflecting borders. The inverse is exact, by the discrete cosine transform.
+    reflecting borders; in signals and volumes, ``2 + ridge`` and ``6 + ridge``. The
+    inverse is exact, by the discrete cosine transform.
 
     Parameters
     ----------
@@ -27,6 +35,14 @@ class LaplacianPreprocessor(StatelessTransformer):
         The share of the image itself to add. The inverse amplifies low-frequency
         coding error by up to ``1 / ridge``. Zero gives the paper's filter. Below 1e-4,
         the image's mean is kept as the output's mean.
+    n_axes : {1, 2, 3}, default=None
+        The axes to filter along, as many as the chopper's ``patch_size`` has. None
+        means 2, unless the input can only be signals or volumes.
+
+    Attributes
+    ----------
+    n_axes_ : int
+        The number of axes that ``fit`` took the input to have.
 
     Examples
     --------
@@ -38,13 +54,16 @@ class LaplacianPreprocessor(StatelessTransformer):
 
     __module__ = "skpatchcode"
 
-    def __init__(self, ridge: float = 0.25) -> None:
+    def __init__(self, ridge: float = 0.25, *, n_axes: int | None = None) -> None:
         self.ridge = ridge
+        self.n_axes = n_axes
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the parameter and the images' shapes; there is nothing to learn."""
-        check_real("ridge", self.ridge, "[0, inf)")
-        check_layout(X)
+        """Check the parameters and the images' shapes, and record their axes."""
+        self._check_parameters()
+        n_axes = self.n_axes or count_axes(X)
+        check_layout(X, n_axes)
+        self.n_axes_ = n_axes
         return self
 
     def transform(self, X: Any) -> Images:
@@ -55,28 +74,38 @@ class LaplacianPreprocessor(StatelessTransformer):
         """Undo the filter."""
         return self._apply(self._deconvolve, X)
 
-    def _apply(self, function: Callable[[np.ndarray], np.ndarray], X: Any) -> Images:
-        check_real("ridge", self.ridge, "[0, inf)")
-        images = check_images(X)
+    def _apply(
+        self, function: Callable[[np.ndarray, int], np.ndarray], X: Any
+    ) -> Images:
+        self._check_parameters()
+        n_axes = self.n_axes or getattr(self, "n_axes_", None)
+        if n_axes is None:  # One image's result must not depend on the others' shapes.
+            n_axes = count_axes(X[:1] if isinstance(X, list | tuple) else X)
+        images = check_images(X, n_axes)
         if isinstance(images, list):
-            return [function(image[None])[0] for image in images]
-        return function(images)
+            return [function(image[None], n_axes)[0] for image in images]
+        return function(images, n_axes)
 
-    def _convolve(self, stack: np.ndarray) -> np.ndarray:
-        filtered = laplacian(stack, self.ridge)
+    def _convolve(self, stack: np.ndarray, n_axes: int) -> np.ndarray:
+        filtered = laplacian(stack, self.ridge, n_axes)
         if self.ridge < _LEAST_RIDGE:
-            means = stack.mean(axis=(1, 2), keepdims=True, dtype=np.float64)
+            means = stack.mean(tuple(range(1, n_axes + 1)), np.float64, keepdims=True)
             filtered += (1 - self.ridge) * means
         return filtered
 
-    def _deconvolve(self, stack: np.ndarray) -> np.ndarray:
-        down, across = (
+    def _deconvolve(self, stack: np.ndarray, n_axes: int) -> np.ndarray:
+        axes = tuple(range(1, n_axes + 1))
+        gains = (
             (2 * np.sin(np.pi * np.arange(n) / (2 * n), dtype=stack.dtype)) ** 2
-            for n in stack.shape[1:3]
+            for n in stack.shape[1 : n_axes + 1]
         )
-        response = np.add.outer(down + float(self.ridge), across)
-        response[0, 0] = 1 if self.ridge < _LEAST_RIDGE else self.ridge
+        response = reduce(np.add.outer, gains, np.array(self.ridge, stack.dtype))
+        response.flat[0] = 1 if self.ridge < _LEAST_RIDGE else self.ridge
         with fft.set_workers(count_threads(None) if stack.size > 2**16 else 1):
-            spectrum = fft.dctn(stack, axes=(1, 2))
-            spectrum /= response if stack.ndim == 3 else response[..., None]
-            return fft.idctn(spectrum, axes=(1, 2), overwrite_x=True)
+            spectrum = fft.dctn(stack, axes=axes)
+            spectrum /= response if stack.ndim == n_axes + 1 else response[..., None]
+            return fft.idctn(spectrum, axes=axes, overwrite_x=True)
+
+    def _check_parameters(self) -> None:
+        check_real("ridge", self.ridge, "[0, inf)")
+        check_n_axes(self.n_axes)

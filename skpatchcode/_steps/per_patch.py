@@ -23,7 +23,8 @@ class PerPatch(ContainerTransformer):
     Parameters
     ----------
     transformer : transformer
-        Any scikit-learn transformer of matrices. It is cloned, and given copies.
+        Any scikit-learn transformer of matrices. It is cloned, and given copies unless
+        it has ``copy=True``.
 
     Attributes
     ----------
@@ -61,7 +62,9 @@ class PerPatch(ContainerTransformer):
         labels = (
             None if y is None else np.repeat(np.asarray(y), np.diff(patches.indptr), 0)
         )
-        self.transformer_ = clone(self.transformer).fit(patches.data.copy(), labels)
+        self.transformer_ = clone(self.transformer).fit(
+            _protect(patches.data, self.transformer), labels
+        )
         self.n_features_in_ = patches.data.shape[1]
         self.takes_codes_ = patches.is_coded
         return self
@@ -70,7 +73,7 @@ class PerPatch(ContainerTransformer):
         """Transform the rows. Sparse results, and an encoder's, count as codes."""
         check_is_fitted(self)
         patches = check_patches(X, self, coded=self.takes_codes_)
-        data = _apply(self.transformer_.transform, patches.data)
+        data = self._apply(self.transformer_.transform, patches.data)
         steps = flatten_steps(self.transformer_)
         encodes = sparse.issparse(data) or any(isinstance(s, Encoder) for s in steps)
         mark = patches.add_mark(self._mark())
@@ -84,11 +87,30 @@ class PerPatch(ContainerTransformer):
         check_is_fitted(self)
         patches = check_patches(X, self)
         mark = patches.check_mark(self._mark())
-        data = _apply(self.transformer_.inverse_transform, patches.data)
+        data = self._apply(self.transformer_.inverse_transform, patches.data)
         return replace(patches, data=data, is_coded=self.takes_codes_, mark=mark)
+
+    def _apply(self, method: Callable[[Any], Any], data: Any) -> Any:
+        n_rows = data.shape[0]
+        # Transformers refuse zero rows, so a row of ones finds the result's form.
+        rows = (
+            _protect(data, self.transformer_)
+            if n_rows
+            else np.ones((1, data.shape[1]), data.dtype)
+        )
+        result = method(rows)
+        result = (
+            sparse.csr_array(result) if sparse.issparse(result) else np.asarray(result)
+        )
+        return result if n_rows else result[:0]
 
     def _mark(self) -> str:
         return f"{zlib.crc32(b''.join(_state(self.transformer_))):08x}"
+
+
+def _protect(data: Any, transformer: object) -> Any:
+    """Copy the rows, unless the transformer promises not to overwrite them."""
+    return data if getattr(transformer, "copy", False) is True else data.copy()
 
 
 def _state(value: object) -> Iterator[bytes]:
@@ -109,11 +131,3 @@ def _state(value: object) -> Iterator[bytes]:
         isinstance(value, np.ndarray) and value.dtype != object
     ):
         yield np.asarray(value).tobytes()
-
-
-def _apply(method: Callable[[Any], Any], data: Any) -> Any:
-    n_rows = data.shape[0]
-    # Transformers refuse zero rows, so a row of ones finds the result's width and type.
-    result = method(data.copy() if n_rows else np.ones((1, data.shape[1]), data.dtype))
-    result = sparse.csr_array(result) if sparse.issparse(result) else np.asarray(result)
-    return result if n_rows else result[:0]

@@ -76,7 +76,7 @@ class RowsToImages(MatrixOutputMixin, StatelessTransformer):
             images = np.moveaxis(images, 1 + self.channel_axis % 3, -1)
         elif is_ambiguous(images.shape):
             images = images[..., None]
-        images = np.asarray(check_pixels(images))
+        images = np.asarray(check_pixels(images, allow_nan=True))
         keeps_index = hasattr(X, "iloc") and hasattr(
             as_output(self, X, rows[:, :0]), "iloc"
         )

@@ -65,7 +65,7 @@ class PatchVectorizer(ContainerTransformer, auto_wrap_output_keys=None):
         _check_layout(patches, self.layout_)
         if self.layout_.mark:
             patches.check_mark(self.layout_.mark)
-        parts = [part.reshape((len(patches), -1)) for part in _parts(patches).values()]
+        parts = [_join_rows(part, len(patches)) for part in _parts(patches).values()]
         if not self.sparse_output:
             return np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])
         matrix = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
@@ -113,6 +113,19 @@ class PatchVectorizer(ContainerTransformer, auto_wrap_output_keys=None):
         return np.array(names, object)
 
 
+def _join_rows(part: Any, n_images: int) -> Any:
+    """Reshape to one row per image. SciPy would take sparse rows through COO."""
+    if not sparse.issparse(part):
+        return part.reshape(n_images, -1)
+    part, n_rows = part.tocsr(), part.shape[0] // n_images
+    width = n_rows * part.shape[1]
+    starts = np.arange(0, width, part.shape[1], sparse.get_index_dtype(maxval=width))
+    indices = np.tile(starts, n_images).repeat(np.diff(part.indptr)) + part.indices
+    return sparse.csr_array(
+        (part.data, indices, part.indptr[::n_rows]), (n_images, width)
+    )
+
+
 def _parts(patches: Patches) -> dict[str, Any]:
     parts = {name: getattr(patches, name) for name in ("data", "means", "background")}
     return {name: part for name, part in parts.items() if part is not None}
@@ -120,7 +133,7 @@ def _parts(patches: Patches) -> dict[str, Any]:
 
 def _check_layout(patches: Patches, layout: Patches) -> None:
     got, wanted = (
-        {"patch_shape": p.patch_shape}
+        {"patch_shape": p.patch_shape, "patch_size": p.patch_size}
         | {n: part.shape[1] for n, part in _parts(p).items()}
         for p in (patches, layout)
     )
@@ -129,7 +142,7 @@ def _check_layout(patches: Patches, layout: Patches) -> None:
     differs = (patches.image_shapes != layout.image_shapes).any(axis=1)
     differs |= np.diff(patches.indptr) != layout.indptr[1]
     if not differs.any():
-        positions = patches.positions.reshape(len(patches), -1, 2)
+        positions = patches.positions.reshape(len(patches), *layout.positions.shape)
         differs = (positions != layout.positions).any(axis=(1, 2))
     if differs.any():
         raise ValueError(

@@ -1,6 +1,7 @@
-"""A coarse copy of an image, one mean per cell, that fills the gaps between patches.
+"""``Patches.background``: one mean per patch-sized cell, which fills the gaps.
 
-Images are (height, width, channels). The last cells of each axis may be smaller.
+The last cells of each axis may be smaller. The kernels see every image as a volume,
+(depth, height, width, channels).
 """
 
 import numpy as np
@@ -11,22 +12,10 @@ from .grid import Size
 _SMOOTH_ROUNDS = 2
 
 
-@kernel
 def cell_means(image: np.ndarray, size: Size) -> np.ndarray:
-    """Return each cell's mean as (rows, columns, channels), exactly if it is flat."""
-    height, width, n_channels = image.shape
-    means = np.empty((-(-height // size[0]), -(-width // size[1]), n_channels))
-    for i in range(means.shape[0]):
-        for j in range(means.shape[1]):
-            rows, columns = _span(i, size[0], height), _span(j, size[1], width)
-            for c in range(n_channels):
-                first, total, flat = image[rows.start, columns.start, c], 0.0, True
-                for y in rows:
-                    for x in columns:
-                        value = image[np.uintp(y), np.uintp(x), c]
-                        total, flat = total + value, flat & (value == first)
-                means[i, j, c] = first if flat else total / (len(rows) * len(columns))
-    return means
+    """Return (*cells, channels): the means of the known values, exact where flat."""
+    means = _cell_means(read_only(_as_volume(image, size)), (1, 1, *size)[-3:])
+    return means.reshape(means.shape[3 - len(size) :])
 
 
 def fill_gaps(
@@ -37,23 +26,28 @@ def fill_gaps(
     The correction falls on covered pixels and on gaps in proportion to how wrong each
     kind has turned out to be, so exact patches stay exact.
     """
+    image, covered = _as_volume(image, size), _as_volume(covered, size)[..., 0]
+    size = (1, 1, *size)[-3:]
     gaps, areas = _count_gaps(covered, size)
-    means = means.reshape(*areas.shape[:2], -1).astype(np.float64)
+    means = means.reshape(*areas.shape[:3], -1).astype(np.float64)
     _add_cells(image, covered, 0.0, means, size, True)
 
-    misfit = (means - cell_means(read_only(image), size)) * areas
-    whole, squares = gaps == 0, (misfit**2).sum(axis=2, keepdims=True)
+    misfit = (means - _cell_means(read_only(image), size)) * areas
+    whole, squares = gaps == 0, (misfit**2).sum(axis=3, keepdims=True)
     covered_error = squares[whole].sum() / max(areas[whole].sum(), 1)
     gap_error = squares[~whole].sum() / max(gaps.sum(), 1)
     share = max(covered_error / gap_error, 1e-30) if covered_error < gap_error else 1.0
     weights = gaps + share * (areas - gaps)
     for _ in range(_SMOOTH_ROUNDS):
         # A cell with few gaps must not push its large correction on its neighbours.
-        _add_cells(
-            image, covered, share, misfit / np.maximum(weights, areas / 2), size, True
-        )
-        misfit = (means - cell_means(read_only(image), size)) * areas
+        corrections = misfit / np.maximum(weights, areas / 2)
+        _add_cells(image, covered, share, corrections, size, True)
+        misfit = (means - _cell_means(read_only(image), size)) * areas
     _add_cells(image, covered, share, misfit / weights, size, False)
+
+
+def _as_volume(image: np.ndarray, size: Size) -> np.ndarray:
+    return image.reshape(*(1, 1, *image.shape[: len(size)])[-3:], -1)
 
 
 @inline
@@ -61,20 +55,40 @@ def _span(cell: int, side: int, length: int) -> range:
     return range(cell * side, min((cell + 1) * side, length))
 
 
+@inline
+def _count_cells(shape: Size, size: Size) -> Size:
+    return -(-shape[0] // size[0]), -(-shape[1] // size[1]), -(-shape[2] // size[2])
+
+
+@kernel
+def _cell_means(image: np.ndarray, size: Size) -> np.ndarray:
+    depth, height, width, n_channels = image.shape
+    means = np.empty((*_count_cells(image.shape, size), n_channels))
+    for k, i, j, c in np.ndindex(means.shape):
+        first, total, count = np.nan, 0.0, 0
+        for z in _span(k, size[0], depth):
+            for y in _span(i, size[1], height):
+                for x in _span(j, size[2], width):
+                    value = image[np.uintp(z), np.uintp(y), np.uintp(x), c]
+                    if value == value:
+                        first = first if count else value
+                        total, count = total + (value - first), count + 1
+        means[k, i, j, c] = first + total / count
+    return means
+
+
 @kernel
 def _count_gaps(covered: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """Return each cell's uncovered pixels, and all its pixels."""
-    height, width = covered.shape
-    shape = -(-height // size[0]), -(-width // size[1]), 1
-    gaps, areas = np.empty(shape), np.empty(shape)
-    for i in range(shape[0]):
-        for j in range(shape[1]):
-            rows, columns = _span(i, size[0], height), _span(j, size[1], width)
-            count = 0
-            for y in rows:
-                for x in columns:
-                    count += not covered[np.uintp(y), np.uintp(x)]
-            gaps[i, j, 0], areas[i, j, 0] = count, len(rows) * len(columns)
+    gaps, areas = np.zeros((2, *_count_cells(covered.shape, size), 1))
+    for z, y in np.ndindex(covered.shape[:2]):
+        k, i, line = z // size[0], y // size[1], covered[z, y]
+        for j in range(gaps.shape[2]):
+            columns, count = _span(j, size[2], len(line)), 0
+            for x in columns:
+                count += not line[np.uintp(x)]
+            gaps[k, i, j, 0] += count
+            areas[k, i, j, 0] += len(columns)
     return gaps, areas
 
 
@@ -88,18 +102,22 @@ def _add_cells(
     smooth: bool,
 ) -> None:
     """Add the cells' values to the gaps, and that share of them to covered pixels."""
-    height, width, n_channels = image.shape
-    lefts, rights, across = _neighbours(width, size[1], smooth)
-    tops, bottoms, down = _neighbours(height, size[0], smooth)
-    line = np.empty(cells.shape[1])
-    for y in range(height):
-        for c in range(n_channels):
+    depth, height, width, n_channels = image.shape
+    fronts, backs, inward = _neighbours(depth, size[0], smooth)
+    tops, bottoms, down = _neighbours(height, size[1], smooth)
+    lefts, rights, across = _neighbours(width, size[2], smooth)
+    line = np.empty(cells.shape[2])
+    for z in range(depth):
+        plane = cells[fronts[z]]
+        if inward[z]:
+            plane = plane + inward[z] * (cells[backs[z]] - plane)
+        for y, c in np.ndindex(height, n_channels):
             for j in range(len(line)):
-                top = cells[tops[y], j, c]
-                line[j] = top + down[y] * (cells[bottoms[y], j, c] - top)
+                top = plane[tops[y], j, c]
+                line[j] = top + down[y] * (plane[bottoms[y], j, c] - top)
             for x in range(width):
                 value = line[lefts[x]] + across[x] * (line[rights[x]] - line[lefts[x]])
-                image[y, x, c] += value * (share if covered[y, x] else 1.0)
+                image[z, y, x, c] += value * (share if covered[z, y, x] else 1.0)
 
 
 @kernel

@@ -45,6 +45,8 @@ def grid_shape(shape: Size, size: Size, stride: Size) -> Size:
 
 def grid_corners(shape: Size, size: Size, stride: Size) -> np.ndarray:
     """Return each patch's first pixel, in row-major order."""
+    if max(shape) >= 2**31:
+        raise ValueError(f"An axis is limited to 2³¹ - 1 values; got shape {shape}.")
     corners = np.empty((*grid_shape(shape, size, stride), len(size)), np.int32)
     for axis, starts in enumerate(np.ix_(*map(grid_starts, shape, size, stride))):
         corners[..., axis] = starts

@@ -1,6 +1,8 @@
 """Move pixels between images and the rows of ``Patches``, on threads."""
 
 import math
+from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from .._core.threads import split, thread_each, threads_if_large
 from .._core.values import check_finite_rows, float_dtype
 from .._kernels.jit import kernel, read_only
 from . import windows
-from .background import fill_gaps
+from .background import cell_means, fill_gaps
+from .grid import Size
+from .missing import fill_from_nearest
 
 #: The most patch values that one call makes: 16 GiB in float32.
 MAX_PATCH_VALUES = 2**32
@@ -18,6 +22,9 @@ MAX_PATCH_VALUES = 2**32
 _WORK_PER_VALUE = 100
 # The sums of a band of this many values stay in cache.
 _BAND_VALUES = 2**16
+
+#: Part of an image, with the corners in it and the rows of the patches over it.
+_Band: TypeAlias = tuple[np.ndarray, np.ndarray, slice | np.ndarray]
 
 
 def cut(images: Images, patches: Patches, n_jobs: int | None = None) -> None:
@@ -35,59 +42,96 @@ def cut(images: Images, patches: Patches, n_jobs: int | None = None) -> None:
         canvas = np.ascontiguousarray(canvas)
         tasks += [(canvas, corners, owned, block) for block in blocks]
     thread_each(cut_block, tasks, _threads_for(patches, n_jobs))
+    if patches.means is not None and np.isnan(patches.means).any():
+        for rows in map(slice, patches.indptr[:-1], patches.indptr[1:]):
+            fill_from_nearest(patches.means[rows], patches.positions[rows])
 
 
-def stitch(patches: Patches, n_jobs: int | None = None) -> Images:
-    """Average sound pixel patches into images, and fill the gaps."""
+def background_of(image: np.ndarray, size: Size) -> np.ndarray:
+    """Return an image's rows of ``Patches.background``."""
+    cells = cell_means(image, size)
+    means = cells.reshape(-1, cells.shape[-1])
+    if np.isnan(means).any():
+        fill_from_nearest(means, np.argwhere(np.ones(cells.shape[:-1])) * size)
+    return means.astype(image.dtype)
+
+
+def stitch(
+    patches: Patches,
+    n_jobs: int | None = None,
+    *,
+    window: np.ndarray | None = None,
+    allow_nan: bool = False,
+) -> Images:
+    """Average sound pixel patches into images, and fill the gaps.
+
+    ``window`` has a positive weight for each pixel of a patch.
+    """
     size, shapes = patches.patch_size, patches.image_shapes
     channels, dtype = patches.patch_shape[len(size) :], float_dtype(patches.data.dtype)
     rows = read_only(patches.data, dtype)
-    check_finite_rows(rows, indptr=patches.indptr)
+    check_finite_rows(rows, indptr=patches.indptr, allow_nan=allow_nan)
     images: Images
     if patches.stacked and (shapes == shapes[0]).all():
         images = np.empty((len(shapes), *shapes[0], *channels), dtype)
     else:
         images = [np.empty((*shape, *channels), dtype) for shape in shapes]
+    weights = None if window is None else window.repeat(patches.n_channels)
 
-    def average(task: tuple[np.ndarray, np.ndarray, np.ndarray | slice]) -> None:
+    def average(task: _Band) -> None:
         band, corners, chosen = task
         means = None if patches.means is None else patches.means[chosen]
         sums = np.zeros(band.shape)
-        windows.add(sums, rows[chosen], corners, size, means)
-        counts = windows.count(band.shape, corners, size)
+        windows.add(sums, rows[chosen], corners, size, means, weights)
+        if window is None:
+            counts = windows.count(band.shape, corners, size)
+        else:
+            counts = np.zeros(band.shape[: len(size)])
+            windows.add(counts, window[None], corners, size)
         _divide(sums.reshape(-1), counts.reshape(-1), band.reshape(-1))
 
-    tasks = []
-    for canvas, corners, owned in _canvases(images, patches):
-        tops = corners[:, 0].astype(np.intp)
-        order = (
-            np.argsort(tops, kind="stable") if (tops[1:] < tops[:-1]).any() else None
-        )
-        step = max(4, _BAND_VALUES // canvas[0].size // size[0]) * size[0]
-        edges = np.arange(0, len(canvas), step)
-        spans = np.searchsorted(tops, [edges - size[0] + 1, edges + step], sorter=order)
-        for top, first, last in zip(edges, *spans, strict=True):
-            chosen = slice(first, last) if order is None else order[first:last]
-            own = corners[chosen].copy()
-            own[:, 0] -= top
-            if order is None:
-                chosen = slice(owned.start + first, owned.start + last)
-            else:
-                chosen = chosen + owned.start
-            tasks.append((canvas[top : top + step], own, chosen))
-    thread_each(average, tasks, _threads_for(patches, n_jobs))
+    bands = [band for own in _canvases(images, patches) for band in _bands(*own, size)]
+    thread_each(average, bands, _threads_for(patches, n_jobs))
 
     if patches.background is not None:
         cells = np.split(patches.background, patches.background_indptr[1:-1])
 
         def fill(i: int) -> None:
             corners = patches.positions[patches.indptr[i] : patches.indptr[i + 1]]
-            covered = windows.count(images[i].shape, corners, size) > 0
-            fill_gaps(np.atleast_3d(images[i]), covered, cells[i], size)
+            image = images[i]
+            covered = windows.count(image.shape, corners, size) > 0
+            if (
+                allow_nan
+            ):  # Pixels with a missing value count as gaps, and stay as they are.
+                holes = np.isnan(image).reshape(*covered.shape, -1).any(axis=-1)
+                kept, image[holes], covered[holes] = image[holes], 0, False
+            fill_gaps(image, covered, cells[i], size)
+            if allow_nan:
+                image[holes] = kept
 
         n_jobs = threads_if_large(n_jobs, patches.image_sizes.mean())
         thread_each(fill, range(len(patches)), n_jobs)
     return images
+
+
+def _bands(
+    canvas: np.ndarray, corners: np.ndarray, owned: slice, size: Size
+) -> Iterator[_Band]:
+    """Cut an image along its first axis, and find the patches over each band."""
+    tops = corners[:, 0].astype(np.intp)
+    order = np.argsort(tops, kind="stable") if (tops[1:] < tops[:-1]).any() else None
+    step = max(4, _BAND_VALUES // canvas[0].size // size[0]) * size[0]
+    edges = np.arange(0, len(canvas), step)
+    spans = np.searchsorted(tops, [edges - size[0] + 1, edges + step], sorter=order)
+    for top, first, last in zip(edges, *spans, strict=True):
+        rows: slice | np.ndarray
+        if order is None:  # As on a grid. Then the rows need no copy.
+            own = corners[first:last].copy()
+            rows = slice(owned.start + first, owned.start + last)
+        else:
+            own, rows = corners[order[first:last]], owned.start + order[first:last]
+        own[:, 0] -= top
+        yield canvas[top : top + step], own, rows
 
 
 @kernel
@@ -96,11 +140,11 @@ def _divide(sums: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
     n_channels = len(sums) // len(counts)
     if n_channels == 1:  # This loop vectorises.
         for k in range(len(counts)):
-            out[k] = sums[k] / max(counts[k], 1)
+            out[k] = sums[k] / (counts[k] or 1)
     else:
         for k in range(len(counts)):
             for c in range(k * n_channels, (k + 1) * n_channels):
-                out[np.uintp(c)] = sums[np.uintp(c)] / max(counts[k], 1)
+                out[np.uintp(c)] = sums[np.uintp(c)] / (counts[k] or 1)
 
 
 def _canvases(

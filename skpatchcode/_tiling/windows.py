@@ -6,7 +6,7 @@ whose lines are too short to vectorise. They check no bounds.
 """
 
 import math
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -62,10 +62,11 @@ def add(
     corners: np.ndarray,
     size: Size,
     means: np.ndarray | None = None,
+    window: np.ndarray | None = None,
 ) -> None:
-    """Add patches, and their means, to a C-ordered image.
+    """Add patches, with their means and times a window, to a C-ordered image.
 
-    What reaches past either end of its first axis is left out.
+    A single row stands for all. What reaches past the first axis's ends is left out.
     """
     _add(
         sums.reshape(-1),
@@ -74,7 +75,14 @@ def add(
         size[0],
         read_only(rows),
         read_only(rows[:0] if means is None else means, rows.dtype),
+        np.empty(0) if window is None else window,
     )
+
+
+def hann(size: Size) -> np.ndarray:
+    """Return a patch's Hann window, taken at the pixels' centres so that none is 0."""
+    waves = (np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 2 for side in size)
+    return reduce(np.multiply.outer, waves).ravel()
 
 
 def count(shape: Size, corners: np.ndarray, size: Size) -> np.ndarray:
@@ -145,9 +153,22 @@ def _remove_mean(values: np.ndarray, step: int) -> float:
         total += values[np.uintp(k * step)]
         flat &= values[np.uintp(k * step)] == first
     mean = first if flat else values.dtype.type(total / count)
+    if mean != mean:
+        mean = values.dtype.type(_known_mean(values[::step]))
     for k in range(count):
         values[np.uintp(k * step)] -= mean
     return mean
+
+
+@inline
+def _known_mean(values: np.ndarray) -> float:
+    """Return the mean of what is not NaN, exactly if that is flat."""
+    first, total, count = np.nan, 0.0, 0
+    for value in values:
+        if value == value:
+            first = first if count else value
+            total, count = total + (value - first), count + 1
+    return first + total / count
 
 
 @kernel
@@ -159,6 +180,7 @@ def _add(
     height: int,
     rows: np.ndarray,
     means: np.ndarray,
+    window: np.ndarray,
 ) -> None:
     n_slabs, length = len(sums) // pitches[0], len(steps) // height
     offsets = np.zeros(len(steps), rows.dtype)
@@ -167,7 +189,8 @@ def _add(
         if len(means):
             _repeat(means[i], offsets)
         target = sums[_place(corners, i, pitches) + low * pitches[0] :]
-        _scatter(rows[i, low * length : high * length], offsets, steps, target)
+        row = rows[min(i, len(rows) - 1), low * length : high * length]
+        _scatter(row, offsets, window[low * length :], steps, target)
 
 
 @inline
@@ -181,10 +204,18 @@ def _repeat(pixel: np.ndarray, row: np.ndarray) -> None:
 
 @inline
 def _scatter(
-    row: np.ndarray, offsets: np.ndarray, steps: np.ndarray, sums: np.ndarray
+    row: np.ndarray,
+    offsets: np.ndarray,
+    window: np.ndarray,
+    steps: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    for k in range(len(row)):
-        sums[steps[k]] += row[k] + offsets[k]
+    if len(window):
+        for k in range(len(row)):
+            sums[steps[k]] += window[k] * (row[k] + offsets[k])
+    else:
+        for k in range(len(row)):
+            sums[steps[k]] += row[k] + offsets[k]
 
 
 @kernel

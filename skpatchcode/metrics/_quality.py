@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from .._core.images import Images, check_image_or_set, check_pixels, common_dtype
+from .._core.images import (
+    Images,
+    check_image_or_set,
+    check_pixels,
+    common_dtype,
+    count_axes,
+)
+from .._core.parameters import check_n_axes
 from .._kernels.energy import energies
 from .._kernels.stencil import laplacian
 
@@ -13,7 +20,9 @@ from .._kernels.stencil import laplacian
 _LEAST_ENERGY = 1e-280
 
 
-def snr(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
+def snr(
+    reference: Any, estimate: Any, *, per_image: bool = False, n_axes: int | None = None
+) -> Any:
     """Return the signal-to-noise ratio 10·log10(‖x‖² / ‖x − x̂‖²), in dB.
 
     Parameters
@@ -25,6 +34,9 @@ def snr(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
     per_image : bool, default=False
         Whether to return one ratio per image. Otherwise the energies are summed over
         the set first, so that one flat image cannot swamp the score.
+    n_axes : {1, 2, 3}, default=None
+        1 for signals, 3 for volumes. None means 2, unless the input can only be a set
+        of those.
 
     Returns
     -------
@@ -36,17 +48,19 @@ def snr(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
     >>> snr(np.full((4, 4), 10), np.full((4, 4), 11))
     20.0
     """
-    return _compare(reference, estimate, False, per_image)
+    return _compare(reference, estimate, False, per_image, n_axes)
 
 
-def snrl(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
-    """Return the SNR between the images' 5-point Laplacians, in dB.
+def snrl(
+    reference: Any, estimate: Any, *, per_image: bool = False, n_axes: int | None = None
+) -> Any:
+    """Return the SNR between the images' Laplacians (5 points in 2-D), in dB.
 
     It weighs edges and texture, as the eye does, and ignores a constant offset.
 
     Parameters
     ----------
-    reference, estimate, per_image
+    reference, estimate, per_image, n_axes
         As in :func:`snr`.
 
     Returns
@@ -59,13 +73,16 @@ def snrl(reference: Any, estimate: Any, *, per_image: bool = False) -> Any:
     >>> round(snrl(np.eye(5), 0.9 * np.eye(5) + 7), 6)
     20.0
     """
-    return _compare(reference, estimate, True, per_image)
+    return _compare(reference, estimate, True, per_image, n_axes)
 
 
-def _compare(reference: Any, estimate: Any, filtered: bool, per_image: bool) -> Any:
-    strict = filtered or per_image
-    sets = (check_image_or_set(X, strict=strict) for X in (reference, estimate))
-    return decibels(measure(*sets, filtered=filtered), per_image)
+def _compare(
+    reference: Any, estimate: Any, filtered: bool, per_image: bool, n_axes: int | None
+) -> Any:
+    check_n_axes(n_axes)
+    n_axes, strict = n_axes or count_axes(reference), filtered or per_image
+    sets = (check_image_or_set(X, n_axes, strict=strict) for X in (reference, estimate))
+    return decibels(measure(*sets, n_filtered=n_axes * filtered), per_image)
 
 
 def decibels(norms: np.ndarray, per_image: bool = False) -> Any:
@@ -76,8 +93,11 @@ def decibels(norms: np.ndarray, per_image: bool = False) -> Any:
     return ratios if per_image else float(ratios)
 
 
-def measure(references: Images, estimates: Images, *, filtered: bool) -> np.ndarray:
-    """Return the (2, n_images) norms of signals and errors, or of their Laplacians."""
+def measure(references: Images, estimates: Images, *, n_filtered: int) -> np.ndarray:
+    """Return the (2, n_images) norms of the signals and of the errors.
+
+    They first go through the Laplacian over ``n_filtered`` axes, if any.
+    """
     if len(references) != len(estimates):
         raise ValueError(
             f"Got {len(references)} reference images and {len(estimates)} estimates."
@@ -94,7 +114,10 @@ def measure(references: Images, estimates: Images, *, filtered: bool) -> np.ndar
             )
     dtype = np.result_type(common_dtype(references), common_dtype(estimates))
     squares = np.hstack(
-        [energies(a.astype(dtype, copy=False), b, filtered) for a, b in pairs]
+        [
+            energies(np.asarray(a, dtype), np.asarray(b, dtype), n_filtered)
+            for a, b in pairs
+        ]
     )
     is_sound = (squares >= _LEAST_ENERGY * (dtype == np.float64)) & (squares < np.inf)
     norms = np.sqrt(squares)
@@ -103,6 +126,7 @@ def measure(references: Images, estimates: Images, *, filtered: bool) -> np.ndar
             check_pixels([images[i]], first=i, dtype=np.float64)[0][None]
             for images in (references, estimates)
         )
-        a, b = (laplacian(a), laplacian(b)) if filtered else (a, b)
+        if n_filtered:
+            a, b = (laplacian(x, n_axes=n_filtered) for x in (a, b))
         norms[:, i] = linalg.norm(a.ravel()), linalg.norm((a - b).ravel())  # It scales.
     return norms

@@ -14,9 +14,10 @@ from .._core.images import Images, check_layout
 from .._core.parameters import check_real
 from .._core.patches import Patches
 from .._core.pipelines import flatten_steps
-from .._core.values import float_dtype
+from .._core.values import find_unsound, float_dtype
 from .._steps.rows import RowsToImages
 from .._steps.vectorizer import PatchVectorizer
+from .._tiling.pixels import stitch
 from ._quality import decibels, measure
 from ._size import code_rank, compression_ratio, storage_ratio
 
@@ -78,9 +79,8 @@ def evaluate_codec(codec: Pipeline, X: Any) -> CodecReport:
     codes = codec.transform(images)
     seconds = (time.perf_counter() - start) / len(images)
     rebuilt = codec.inverse_transform(codes)
-    pair = _as_images(images), _as_images(rebuilt)
-    sizes = _ratios(codes, rebuilt)
-    snr, snrl = (decibels(measure(*pair, filtered=each)) for each in (False, True))
+    sets, sizes = _as_sets(images, codes, rebuilt), _ratios(codes, rebuilt)
+    snr, snrl = (decibels(measure(*sets[:2], n_filtered=n)) for n in (0, sets[2]))
     return CodecReport(codes, rebuilt, snr, snrl, *sizes, seconds)
 
 
@@ -89,14 +89,12 @@ def snr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
 
     The score is always finite: errors count as at least the dtype's rounding.
     """
-    images, _, rebuilt = _round_trip(estimator, X)
-    return _finite_snr(images, rebuilt, laplacian=False)
+    return _finite_snr(*_as_sets(*_round_trip(estimator, X)), laplacian=False)
 
 
 def snrl_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     """Score a fitted codec by the :func:`snrl` of its round trip, kept finite."""
-    images, _, rebuilt = _round_trip(estimator, X)
-    return _finite_snr(images, rebuilt, laplacian=True)
+    return _finite_snr(*_as_sets(*_round_trip(estimator, X)), laplacian=True)
 
 
 def CODEC_SCORERS(estimator: Any, X: Any, y: Any = None) -> dict[str, float]:
@@ -108,10 +106,11 @@ def CODEC_SCORERS(estimator: Any, X: Any, y: Any = None) -> dict[str, float]:
         ``"snr"``, ``"snrl"``, ``"neg_compression_ratio"`` and ``"neg_storage_ratio"``.
     """
     images, codes, rebuilt = _round_trip(estimator, X)
+    sets = _as_sets(images, codes, rebuilt)
     compression, storage = _ratios(codes, rebuilt)
     return {
-        "snr": _finite_snr(images, rebuilt, laplacian=False),
-        "snrl": _finite_snr(images, rebuilt, laplacian=True),
+        "snr": _finite_snr(*sets, laplacian=False),
+        "snrl": _finite_snr(*sets, laplacian=True),
         "neg_compression_ratio": -compression,
         "neg_storage_ratio": -storage,
     }
@@ -190,14 +189,25 @@ def _trim(estimator: Any, X: Any) -> tuple[Any, Any]:
 def _round_trip(estimator: Any, X: Any) -> tuple[Any, Any, Any]:
     codec, images = _trim(estimator, X)
     codes = codec.transform(images)
-    rebuilt = codec.inverse_transform(codes)
-    return _as_images(images), codes, _as_images(rebuilt)
+    return images, codes, codec.inverse_transform(codes)
 
 
-def _as_images(X: Any) -> Any:
-    """Make each row of a matrix an image, so that no filter runs across samples."""
-    n_axes = 1 + np.ndim(X[0]) if isinstance(X, list | tuple) else np.ndim(X)
-    return np.asarray(X)[:, None, :, None] if n_axes == 2 else check_layout(X)
+def _as_sets(X: Any, codes: Any, rebuilt: Any) -> tuple[Images, Images, int]:
+    """Return a round trip's two ends as sets, and their number of axes.
+
+    Each row of a matrix is a signal. A missing value counts as rebuilt exactly.
+    """
+    if isinstance(X, Patches):
+        X, rebuilt = stitch(X, allow_nan=True), stitch(rebuilt)
+    n_axes = len(codes.patch_size) if isinstance(codes, Patches) else 2
+    if np.ndim(rebuilt[0]) == 1 and not isinstance(codes, Patches):
+        X, rebuilt, n_axes = np.asarray(X)[..., None], rebuilt[..., None], 1
+    images, rebuilt = check_layout(X, n_axes), check_layout(rebuilt, n_axes)
+    if any(map(find_unsound, images if isinstance(images, list) else [images])):
+        images = [
+            np.where(np.isnan(a), b, a) for a, b in zip(images, rebuilt, strict=True)
+        ]
+    return images, rebuilt, n_axes
 
 
 def _ratios(codes: Any, rebuilt: Any) -> tuple[float, float]:
@@ -206,10 +216,14 @@ def _ratios(codes: Any, rebuilt: Any) -> tuple[float, float]:
     return compression, storage_ratio(codes, n_features=length)
 
 
-def _finite_snr(images: Any, rebuilt: Any, *, laplacian: bool) -> float:
-    signal, error = np.hypot.reduce(measure(images, rebuilt, filtered=False), axis=1)
+def _finite_snr(
+    images: Images, rebuilt: Images, n_axes: int, *, laplacian: bool
+) -> float:
+    signal, error = np.hypot.reduce(measure(images, rebuilt, n_filtered=0), axis=1)
     eps = float(np.finfo(float_dtype(rebuilt[0].dtype)).eps)
     floor = max(eps * signal, np.finfo(np.float64).tiny)
     if laplacian:
-        signal, error = np.hypot.reduce(measure(images, rebuilt, filtered=True), axis=1)
+        signal, error = np.hypot.reduce(
+            measure(images, rebuilt, n_filtered=n_axes), axis=1
+        )
     return float(20 * (np.log10(max(signal, floor)) - np.log10(max(error, floor))))

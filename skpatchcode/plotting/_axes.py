@@ -73,3 +73,7 @@ def check_one_image(name: str, patches: object) -> None:
         raise ValueError(
             f"{name} must be the Patches of one image, such as {name}[0]; got {got}."
         )
+    if len(patches.patch_size) != 2:
+        raise ValueError(
+            f"Only 2-D images can be drawn; {name} has patch_size={patches.patch_size}."
+        )

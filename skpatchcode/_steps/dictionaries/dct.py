@@ -1,6 +1,7 @@
 """The overcomplete DCT dictionary (Elad and Aharon)."""
 
 import math
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..._core.parameters import check_int
 from ..._core.patches import Patches
 from ..._core.values import float_dtype
 from ..._solvers.atoms import MAX_GRAM_ATOMS
+from ..._tiling.grid import Size
 from .base import Dictionary
 
 #: The most values in a DCT dictionary: 2 GiB of them, in float64. With more atoms
@@ -18,7 +20,7 @@ MAX_VALUES = 2**28
 
 
 class DCTDictionary(Dictionary):
-    """Use products of cosines along the rows and the columns as atoms.
+    """Use products of cosines along each axis of a patch as atoms.
 
     With ``K`` frequencies along an axis, the 1-D atoms are ``cos(π·i·k/K)``, centred
     for ``k > 0`` and normalised. 256 atoms for 8×8 patches have ``K = 16``. In colour,
@@ -26,13 +28,15 @@ class DCTDictionary(Dictionary):
 
     Parameters
     ----------
-    n_components : int, default=256
+    n_components : int or None, default=256
         The number of atoms. With at least as many as the patch has values, they span
-        all patches; with fewer, the lowest frequencies are kept.
+        all patches; with fewer, the lowest frequencies are kept. None gives the
+        orthonormal DCT-II basis, over the channels too.
     patch_shape : tuple of int, default=None
-        (length,), (height, width) or (height, width, channels). None takes it from
-        ``Patches``. A matrix's rows are then square grey patches if their length allows
-        it, else square patches of three channels, else 1-D signals.
+        (length,), (height, width), (height, width, channels) or (depth, height, width,
+        channels). None takes it from ``Patches``. A matrix's rows are then square grey
+        patches if their length allows it, else square patches of three channels, else
+        1-D signals.
 
     Attributes
     ----------
@@ -53,23 +57,29 @@ class DCTDictionary(Dictionary):
     __module__ = "skpatchcode"
 
     def __init__(
-        self, n_components: int = 256, *, patch_shape: tuple[int, ...] | None = None
+        self,
+        n_components: int | None = 256,
+        *,
+        patch_shape: tuple[int, ...] | None = None,
     ) -> None:
         self.n_components = n_components
         self.patch_shape = patch_shape
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Make atoms for the shape of ``Patches``, or of the rows of a matrix."""
-        check_int("n_components", self.n_components)
+        check_int("n_components", self.n_components, optional=True)
         rows = self._check_input(X, reset=True)
-        limit = MAX_VALUES if self.n_components <= MAX_GRAM_ATOMS else MAX_VALUES // 16
-        if self.n_components * rows.shape[1] > limit:
+        count = self.n_components or rows.shape[1]
+        limit = MAX_VALUES if count <= MAX_GRAM_ATOMS else MAX_VALUES // 16
+        if count * rows.shape[1] > limit:
             raise ValueError(
-                f"{self.n_components:,} atoms of {rows.shape[1]:,} values are more "
-                f"than the limit of {limit:,} values. Lower n_components."
+                f"{count:,} atoms of {rows.shape[1]:,} values are more than the limit "
+                f"of {limit:,} values. Lower n_components."
             )
-        self.patch_shape_ = self._find_shape(X, rows.shape[1])
-        atoms = dct_atoms(self.patch_shape_, self.n_components)
+        shape = self.patch_shape_ = self._find_shape(X, rows.shape[1])
+        is_own = isinstance(X, Patches) and shape == X.patch_shape
+        n_axes = len(X.patch_size) if is_own else max(2, len(shape) - 1)
+        atoms = dct_atoms(shape, self.n_components, n_axes)
         self.components_ = atoms.astype(float_dtype(rows.dtype))
         return self
 
@@ -79,10 +89,11 @@ class DCTDictionary(Dictionary):
             if isinstance(X, Patches) and math.prod(X.patch_shape) == length:
                 return X.patch_shape
             return _guess_shape(length)
-        if np.ndim(shape) != 1 or not 1 <= len(shape) <= 3:
+        if np.ndim(shape) != 1 or not 1 <= len(shape) <= 4:
             raise ValueError(
                 "patch_shape must be (length,), (height, width), (height, width, "
-                f"channels) or None; got {shape!r}."
+                "channels), (depth, height, width, channels) or None; "
+                f"got {shape!r}."
             )
         for side in shape:
             check_int("Each side of patch_shape", side)
@@ -94,36 +105,45 @@ class DCTDictionary(Dictionary):
         return tuple(map(int, shape))
 
 
-def dct_atoms(patch_shape: tuple[int, ...], count: int) -> np.ndarray:
-    """Return ``count`` unit atoms for patches of this shape."""
-    height, width, n_channels = (*patch_shape, 1, 1)[:3]
-    colours = fft.dct(np.eye(n_channels), axis=0, norm="ortho")
+def dct_atoms(patch_shape: Size, count: int | None, n_axes: int = 2) -> np.ndarray:
+    """Return ``count`` unit atoms, or the orthonormal basis, colour after colour."""
+    size, n_channels = patch_shape[:n_axes], math.prod(patch_shape[n_axes:])
+    colours = _basis(n_channels)
+    if count is None:
+        grey = reduce(np.kron, map(_basis, size))
+        return np.vstack([np.kron(grey, colour) for colour in colours])
     shares = map(len, np.array_split(np.arange(count), n_channels))
     return np.vstack(
         [
-            np.kron(_grey_atoms((height, width), share), colour)
+            np.kron(_grey_atoms(size, share), colour)
             for share, colour in zip(shares, colours, strict=True)
             if share
         ]
     )
 
 
-def _grey_atoms(size: tuple[int, int], count: int) -> np.ndarray:
+def _basis(length: int) -> np.ndarray:
+    return fft.dct(np.eye(length), axis=0, norm="ortho")
+
+
+def _grey_atoms(size: Size, count: int) -> np.ndarray:
     # Frequencies are added to the axis that has fewest per pixel.
     counts, last_grown = list(size), None
-    axes = [axis for axis in (0, 1) if size[axis] > 1]
+    axes = [axis for axis, side in enumerate(size) if side > 1]
     while axes and math.prod(counts) < count:
         last_grown = min(axes, key=lambda axis: counts[axis] / size[axis])
         counts[last_grown] += 1
 
-    numbers = np.indices(counts).reshape(2, -1)
-    cost = np.hypot(numbers[0] / counts[0], numbers[1] / counts[1])
+    numbers = np.indices(counts).reshape(len(size), -1)
+    cost = np.hypot.reduce(numbers.T / counts, axis=1)
     if last_grown is not None:
         # The surplus leaves the newest frequency only, so the rest still spans.
         cost[numbers[last_grown] < counts[last_grown] - 1] = 0
     kept = numbers[:, np.sort(np.argsort(cost, kind="stable")[:count])]
-    vertical, horizontal = map(_cosines, size, kept, counts)
-    return (vertical[:, :, None] * horizontal[:, None, :]).reshape(len(vertical), -1)
+    atoms = np.ones((kept.shape[1], 1))
+    for waves in map(_cosines, size, kept, counts):
+        atoms = (atoms[:, :, None] * waves[:, None, :]).reshape(len(atoms), -1)
+    return atoms
 
 
 def _cosines(length: int, numbers: np.ndarray, n_frequencies: int) -> np.ndarray:

@@ -35,7 +35,7 @@ class RandomPatchDictionary(Dictionary):
         The number of atoms. With fewer usable patches, all are kept, with a warning.
     sampling : {"uniform", "contrast"}, default="uniform"
         ``"contrast"`` draws in proportion to the chopper's contrast at the patch's
-        centre or, for a matrix, to the row's standard deviation.
+        centre or, for a matrix, signals or volumes, to the row's standard deviation.
     n_candidates : int, default=None
         Draw this many, then reduce them to ``n_components``: a tenth of the surplus
         goes for being unlike every other candidate, and the rest as near-copies.
@@ -162,7 +162,8 @@ def _draw_keys(X: np.ndarray | Patches, random: np.random.RandomState) -> np.nda
 
 
 def _contrast(X: Any, rows: np.ndarray) -> np.ndarray:
-    if not isinstance(X, Patches) or rows.shape[1] != math.prod(X.patch_shape):
+    is_image = isinstance(X, Patches) and len(X.patch_size) == 2
+    if not is_image or rows.shape[1] != math.prod(X.patch_shape):
         spreads = rows.std(axis=1, dtype=np.float64)
         return spreads.clip(max=value_range([spreads])[1] or None)
     # Stitching here spares every grid chop the cost of the filters.
