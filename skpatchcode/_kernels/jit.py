@@ -13,8 +13,8 @@ from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
 from . import lanes
+from .lanes import CACHE_LINE
 
-_CACHE_LINE = 64
 # Sums may be reordered and fused. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz"},
@@ -22,15 +22,19 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile an entry point on first use. It releases the GIL and is cached."""
+def kernel(function: Callable[..., Any], allocates: bool = True) -> Callable[..., Any]:
+    """Compile an entry point on first use. It releases the GIL and is cached.
+
+    Only one that never ``allocates`` may be handed an array by an ``inline`` helper.
+    """
     # Numba notices changes to the kernel's own file only, so the cache's name has to
     # reflect the files that its helpers come from, and the CPU's features.
     function.__qualname__ += f"_{_checksum(function):08x}"
+    options: dict[str, Any] = _OPTIONS | {"nogil": True, "_nrt": allocates}
     try:
-        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder is writable.
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+        return numba.njit(**options)(function)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,8 +58,8 @@ def _checksum(function: Callable[..., Any]) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Return an uninitialised array that starts on a cache line."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % _CACHE_LINE)
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % CACHE_LINE)
 
 
 def read_only(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:

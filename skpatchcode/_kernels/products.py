@@ -5,12 +5,10 @@ the kernels on blocks that stay in cache, needs no process-wide thread limit, an
 a row the same rounding whatever its neighbours are.
 """
 
-from typing import Any
-
 import numpy as np
 
 from .jit import aligned_empty, inline, kernel, read_only
-from .lanes import fill, load, padded, run_length, store, width
+from .lanes import WIDE_BYTES, Vector, fill, lane_count, load, padded, store, width
 
 #: Rows whose sums are kept in registers together.
 TILE = 6
@@ -18,11 +16,15 @@ TILE = 6
 BLOCK = 4 * TILE
 
 
-def pack(atoms: np.ndarray) -> np.ndarray:
-    """Lay atoms out as (panel, feature, lane): one atom per lane, then zero atoms."""
+def pack(atoms: np.ndarray, wide: bool = False) -> np.ndarray:
+    """Lay atoms out as (panel, feature, lane): one atom per lane, then zero atoms.
+
+    These fill the last panel or, if ``wide``, the last wide vector.
+    """
     n_atoms, n_features = atoms.shape
-    lanes = run_length(atoms.dtype)
-    whole = np.pad(atoms, ((0, padded(n_atoms, atoms.dtype) - n_atoms), (0, 0)))
+    lanes = lane_count(atoms.dtype)
+    count = padded(n_atoms, atoms.dtype, WIDE_BYTES if wide else lanes * atoms.itemsize)
+    whole = np.pad(atoms, ((0, count - n_atoms), (0, 0)))
     panels = aligned_empty((len(whole) // lanes, n_features, lanes), atoms.dtype)
     panels[:] = whole.reshape(-1, lanes, n_features).transpose(0, 2, 1)
     return read_only(panels)
@@ -85,12 +87,12 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @inline
-def combine(weights: np.ndarray, matrix: np.ndarray, at: int) -> Any:
-    """Return the run of ``weights @ matrix[:len(weights)]`` that starts at ``at``."""
-    run = fill(matrix, 0)
+def combine(weights: np.ndarray, matrix: np.ndarray, at: int) -> Vector:
+    """Return the vector of ``weights @ matrix[:len(weights)]`` that starts ``at``."""
+    sums = fill(matrix, 0)
     for i in range(len(weights)):
-        run += load(matrix, (i, at)) * weights[i]
-    return run
+        sums += load(matrix, (i, at)) * weights[i]
+    return sums
 
 
 @inline

@@ -85,11 +85,11 @@ class Atoms:
     @cached_property
     def panels(self) -> np.ndarray:
         """The unit atoms, packed for ``correlate``."""
-        return pack(self.unit)
+        return pack(self.unit, wide=True)
 
     @cached_property
     def gram(self) -> np.ndarray:
-        """The inner products of the unit atoms, with each row padded to whole runs."""
+        """The inner products of the unit atoms, in rows padded like ``panels``."""
         check_gram_size(len(self.source))
         gram = empty_products(self.panels, len(self.unit))
         correlate_all(self.unit, self.panels, gram)

@@ -69,6 +69,8 @@ class Coder(ABC):
                 "OMPEncoder or SoftThresholdEncoder, or the CPU.",
                 device=device,
             )
+        if device != "cpu":
+            self.atoms.on(device)  # Says what is missing, before any work is done.
         return self if device == self.device else replace(self, device=device)
 
     @property

@@ -1,8 +1,6 @@
 """The coder of orthogonal matching pursuit (Marcos, section 3.3.2)."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,7 +10,7 @@ from .blocks import encode_all
 from .coder import Coder, Encoding
 from .codes import Codes
 from .cpu import omp
-from .cpu.omp import Limits, Pursuit
+from .cpu.omp import Budgets, Pursuit, Rules
 from .cpu.residuals import to_residuals
 
 
@@ -26,35 +24,22 @@ class OMPCoder(Coder):
     by_residual: bool = False
     #: The atoms that a row is likely to take, if it is likely to stop early.
     likely_atoms: int | None = None
-    _kernel: Callable[..., Pursuit] = field(init=False, repr=False)
 
     has_gpu_kernel = True
 
-    def __post_init__(self) -> None:
-        if self.device == "cpu":
-            kernel = partial(omp.pursue, atoms=self.atoms)
-        else:
-            atoms = self.atoms.on(self.device)
-            from .gpu.omp import pursue
-
-            kernel = partial(pursue, atoms=atoms)
-        object.__setattr__(self, "_kernel", kernel)
-
     def encode(self, rows: np.ndarray) -> Encoding:
         """Code a block of rows."""
-        return Encoding(self.pursue(rows, self.max_atoms, 0.0).codes)
+        return Encoding(self.pursue(rows).codes)
 
-    def pursue(
-        self,
-        rows: np.ndarray,
-        max_atoms: int | np.ndarray,
-        min_gain: float | np.ndarray,
-    ) -> Pursuit:
-        """Code rows, given their most atoms and least gain: for all, or per row."""
-        limits = Limits(
-            max_atoms, min_gain, self.max_residual, self.max_relative_residual
-        )
-        return self._kernel(rows, limits=limits, by_residual=self.by_residual)
+    def pursue(self, rows: np.ndarray, budgets: Budgets | None = None) -> Pursuit:
+        """Code rows, within further limits. Only the CPU takes groups of several."""
+        limits = self.max_atoms, self.max_residual, self.max_relative_residual
+        rules = Rules(*limits, self.by_residual)
+        if self.device == "cpu" or (budgets and len(budgets.sizes) < len(rows)):
+            return omp.pursue(rows, self.atoms, rules, budgets)
+        from .gpu.omp import pursue
+
+        return pursue(rows, self.atoms.on(self.device), rules, budgets)
 
     @property
     def work(self) -> float:

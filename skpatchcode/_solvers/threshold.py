@@ -1,8 +1,6 @@
 """The coder of the soft threshold (Marcos, section 3.3.3)."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,25 +15,17 @@ class ThresholdCoder(Coder):
 
     alpha: float
     split_sign: bool = False
-    _kernel: Callable[..., Codes] = field(init=False, repr=False)
 
     has_gpu_kernel = True
 
-    def __post_init__(self) -> None:
-        if self.device == "cpu":
-            kernel = partial(threshold.threshold, atoms=self.atoms)
-        else:
-            atoms = self.atoms.on(self.device)
-            from .gpu.threshold import threshold as threshold_on_gpu
-
-            kernel = partial(threshold_on_gpu, atoms=atoms)
-        object.__setattr__(self, "_kernel", kernel)
-
     def encode(self, rows: np.ndarray) -> Encoding:
         """Code a block of rows."""
-        return Encoding(
-            self._kernel(rows, alpha=self.alpha, split_sign=self.split_sign)
-        )
+        options = self.alpha, self.split_sign
+        if self.device == "cpu":
+            return Encoding(threshold.threshold(rows, self.atoms, *options))
+        from .gpu.threshold import threshold as threshold_on_gpu
+
+        return Encoding(threshold_on_gpu(rows, self.atoms.on(self.device), *options))
 
     def decode(self, codes: Codes, out: np.ndarray) -> None:
         """Write the shortest rows with the inner products that the codes record."""

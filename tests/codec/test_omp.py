@@ -134,13 +134,15 @@ def test_dependent_atoms_are_harmless(dtype, rule, noise):
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("ratio", [0.002, 0.03, 0.12])
-def test_budget_is_spent_as_one_atom_at_a_time_would(rule, ratio):
+def test_budget_is_spent_as_one_atom_at_a_time_would(rule, ratio, monkeypatch):
     atoms = patch_problem(n_atoms=24)[1]
     patches = PatchChopper().transform([image / 1.0 for image in photographs()[:2]])
     encoder = OMPEncoder(
         atoms, compression_ratio=ratio, n_nonzero_coefs=10, selection=rule
     )
     codes = encoder.fit_transform(patches)
+    monkeypatch.setattr("skpatchcode._solvers.budget._MAX_GROUP", 5)
+    assert_same(encoder.transform(patches), codes)  # By samples, as for a large image.
     for i in range(len(patches)):
         rows, own = patches[i].data, codes[i].data
         gains = [-np.diff(reference_path(atoms, row, 10, rule)) for row in rows]
@@ -171,6 +173,20 @@ def test_budget_is_exact_on_large_repetitive_and_flat_images():
     assert [codes[i].data.nnz for i in range(3)] == [13107, 1280, 0]
     assert 55 < codes[3].data.nnz <= 64
     assert_same(encoder.transform(patches[1]), codes[1])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_budget_goes_to_the_largest_values_and_ties_to_the_first(seed):
+    rng = np.random.default_rng(seed)
+    sizes = 2 * rng.integers(1, [4, 12, 60], size=(2, 3)).T
+    images = [rng.geometric(rng.uniform(0.05, 0.95), size) - 1.0 for size in sizes]
+    patches = PatchChopper(2, remove_mean=False).transform(images)
+    ratio = rng.uniform(0.01, 1) ** 2
+    codes = OMPEncoder(np.eye(4), compression_ratio=ratio).fit_transform(patches)
+    for i, image in enumerate(images):
+        expected = patches[i].data.flatten()
+        expected[np.argsort(-expected, kind="stable")[int(ratio * image.size) :]] = 0
+        assert_array_equal(codes[i].data.toarray().ravel(), expected)
 
 
 def test_budget_respects_the_other_limits():

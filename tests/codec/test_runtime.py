@@ -65,7 +65,7 @@ from sklearn.linear_model import orthogonal_mp
 from skpatchcode import OMPEncoder
 from skpatchcode._kernels import lanes
 from skpatchcode._solvers.cpu import omp
-assert lanes.run_length("f8") == 8 and omp._pursue_rows.stats.cache_path is None
+assert lanes.lane_count("f8") == 8 and omp._pursue_rows.stats.cache_path is None
 rng = np.random.default_rng(0)
 atoms, rows = rng.normal(size=(50, 9)), rng.normal(size=(31, 9))
 atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)

@@ -121,6 +121,17 @@ def test_precision_ignores_the_settings_of_pytorch(encoder, torch, tensor):
         torch.set_float32_matmul_precision("highest")
 
 
+def test_the_default_device_of_pytorch_changes_nothing(encoder, torch, tensor):
+    expected, rows = encoder.fit_transform(ROWS), tensor(ROWS)
+    # Without a GPU, "meta" shows up any tensor that is made on the default device.
+    with torch.device("cuda" if rows.is_cuda else "meta"):
+        from_array, from_tensor = map(clone(encoder).fit_transform, (ROWS, rows))
+        rebuilt = encoder.inverse_transform(from_tensor)
+    assert_same(from_array, expected)
+    assert_same(from_tensor.to_dense().cpu().numpy(), expected)
+    assert_allclose(rebuilt.cpu(), encoder.inverse_transform(expected))
+
+
 def test_bad_tensors_are_refused(encoder, tensor):
     encoder.fit(ROWS)
     for value, message in [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "beyond")]:

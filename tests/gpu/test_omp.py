@@ -127,8 +127,10 @@ def test_duplicate_and_dependent_atoms_are_harmless(rule, noise, many):
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_budget_per_image(rule, many):
-    side = 16 if many == 1 else None
+def test_budget_per_image(rule, many, monkeypatch):
+    # The CPU codes an image's first sample, so the image must be larger than that.
+    monkeypatch.setattr("skpatchcode._solvers.budget._MAX_GROUP", 5)
+    side = 24 if many == 1 else None
     images = [image[:side, :side] / 255 for image in photographs()[:2]]
     patches = PatchChopper().transform([*images, np.ones((8, 8))])
     encoder = OMPEncoder(patch_problem()[1], compression_ratio=0.04, selection=rule)

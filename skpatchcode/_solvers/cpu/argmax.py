@@ -1,29 +1,29 @@
-"""Find the highest score while the runs go by, with no pass of its own."""
-
-from typing import Any
+"""Find the highest score while the vectors go by, with no pass of its own."""
 
 import numpy as np
 
 from ..._kernels.jit import inline
-from ..._kernels.lanes import fill, lane_numbers, largest, smallest, where
+from ..._kernels.lanes import Vector, fill, lane_numbers, largest, smallest, where
+
+Leaders = tuple[Vector, Vector]
 
 
 @inline
-def no_leaders(like: np.ndarray) -> tuple[Any, Any]:
-    """Start a search: per lane, the best score so far and the start of its run."""
+def no_leaders(like: np.ndarray) -> Leaders:
+    """Start a search: per lane, the best score so far and the start of its vector."""
     return fill(like, 0), fill(like, 0)
 
 
 @inline
-def challenge(leaders: tuple[Any, Any], scores: Any, at: int) -> tuple[Any, Any]:
-    """Let the run of scores that starts at index ``at`` replace weaker leaders."""
+def challenge(leaders: Leaders, scores: Vector, at: int | Vector) -> Leaders:
+    """Let the vector of scores that starts at index ``at`` replace weaker leaders."""
     best, best_at = leaders
     better = scores > best
     return where(better, scores, best), where(better, at, best_at)
 
 
 @inline
-def winner(leaders: tuple[Any, Any], like: np.ndarray) -> int:
+def winner(leaders: Leaders, like: np.ndarray) -> int:
     """Return the first index with the highest score, or 0 if none is positive."""
     best, best_at = leaders
     indices = best_at + lane_numbers(like)

@@ -4,16 +4,21 @@ import os
 import re
 import sys
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from ..._core.errors import ParameterError
+
+if TYPE_CHECKING:
+    import torch
 
 _CURE = "or code on the CPU with set_params(device='cpu')."
 
 
-def check_device(device: Any) -> None:
+def check_device(device: object) -> None:
     """Require the name of a device. Whether it exists is checked when it is used."""
     if not isinstance(device, str) or not re.fullmatch(r"cpu|cuda(:\d+)?", device):
-        raise ValueError(
-            f"device must be 'cpu', 'cuda' or a name like 'cuda:1'; got {device!r}."
+        raise ParameterError(
+            "{device} must be 'cpu', 'cuda' or a name like 'cuda:1'; got {!r}.", device
         )
 
 
@@ -22,10 +27,14 @@ def is_interpreted() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
 
 
-def is_gpu_tensor(X: Any) -> bool:
+def is_gpu_tensor(X: object) -> bool:
     """Tell whether ``X`` is a CUDA tensor, without importing PyTorch."""
-    is_tensor = isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ()))
-    return is_tensor and (X.is_cuda or is_interpreted())
+    torch = sys.modules.get("torch")
+    return (
+        torch is not None
+        and isinstance(X, torch.Tensor)
+        and (X.is_cuda or is_interpreted())
+    )
 
 
 def on_host(X: Any) -> Any:
@@ -37,7 +46,7 @@ def on_host(X: Any) -> Any:
     return to_host(X)
 
 
-def find_gpu(name: str) -> Any:
+def find_gpu(name: str) -> "torch.device":
     """Return the ``torch.device`` of this name, or say what is missing."""
     if missing := [module for module in ("torch", "triton") if not find_spec(module)]:
         raise ImportError(

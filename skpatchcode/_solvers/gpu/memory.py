@@ -2,9 +2,8 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +37,7 @@ def batches(n_items: int, item_bytes: int, room: int) -> list[slice]:
     return [slice(at, min(at + size, n_items)) for at in range(0, n_items, size)]
 
 
-def upload(array: Any, device: torch.device) -> torch.Tensor:
+def upload(array: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy an array to the device, through pinned memory. A tensor is there already."""
     if isinstance(array, torch.Tensor):
         return array
@@ -47,6 +46,11 @@ def upload(array: Any, device: torch.device) -> torch.Tensor:
     staged = torch.empty(array.shape, dtype=dtype, device="cpu", pin_memory=pinned)
     np.copyto(staged.numpy(), array)
     return staged.to(device, non_blocking=True)
+
+
+def like(rows: np.ndarray | torch.Tensor, *tensors: torch.Tensor) -> Sequence:
+    """Return results as arrays if the rows are an array, and else as they are."""
+    return tensors if isinstance(rows, torch.Tensor) else download(*tensors)
 
 
 def download(*tensors: torch.Tensor) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Run the pursuit kernel over batches of rows, and pack its output as CSR."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from ..codes import Codes
-from ..cpu.omp import Limits, Pursuit, tolerances
+from ..cpu.omp import Budgets, Pursuit, Rules, tolerances
 from . import memory, sparse
 from .atoms import GpuAtoms
 from .omp_kernel import CLAIM, pursue_rows
@@ -17,26 +17,28 @@ from .products import correlate, row_energies
 _WARPS_PER_PROCESSOR = 32
 
 
-def pursue(rows: Any, atoms: GpuAtoms, limits: Limits, by_residual: bool) -> Pursuit:
+def pursue(
+    rows: np.ndarray | torch.Tensor,
+    atoms: GpuAtoms,
+    rules: Rules,
+    budgets: Budgets | None,
+) -> Pursuit:
     """Code an array as arrays, or a tensor as tensors, like ``cpu.omp.pursue``.
 
-    With one number as ``max_atoms``, no gains are read or kept.
+    Budgets are for one row each. Without them, no gains are kept.
     """
     on_gpu = memory.upload(rows, atoms.device)
-    depth = max(1, int(np.max(limits.max_atoms)))
-    row_bytes = (atoms.width + 8 * depth + 16) * on_gpu.itemsize
+    row_bytes = (atoms.width + 8 * rules.max_atoms + 16) * on_gpu.itemsize
     with memory.using(atoms.device):
         room = memory.spare_bytes(atoms.device)
         parts = [
             _pursue_batch(
-                on_gpu[batch], atoms, limits.select(batch), by_residual, depth, room
+                on_gpu[at], atoms, rules, budgets and budgets.select(at), room
             )
-            for batch in memory.batches(len(rows), row_bytes, room)
+            for at in memory.batches(len(rows), row_bytes, room)
         ]
-        codes, gains, next_gains = zip(*parts, strict=True)
-        out: Any = [*sparse.join(codes), torch.cat(gains), torch.cat(next_gains)]
-    if on_gpu is not rows:
-        out = memory.download(*out)
+        codes, *gains = zip(*parts, strict=True)
+        out = memory.like(rows, *sparse.join(codes), *map(torch.cat, gains))
     return Pursuit(Codes(*out[:3]), *out[3:])
 
 
@@ -53,26 +55,24 @@ class _Padded(NamedTuple):
 def _pursue_batch(
     rows: torch.Tensor,
     atoms: GpuAtoms,
-    limits: Limits,
-    by_residual: bool,
-    depth: int,
+    rules: Rules,
+    budgets: Budgets | None,
     room: int,
-) -> tuple[Codes, torch.Tensor, torch.Tensor]:
-    options = by_residual, depth, room, atoms.host.unit.dtype
-    out = _launch(rows, atoms, limits, *options)
+) -> tuple[sparse.GpuCodes, torch.Tensor, torch.Tensor]:
+    options = rules, room, atoms.host.dtype
+    out = _launch(rows, atoms, budgets, *options)
+    depth = out.active.shape[1]
     hard = torch.nonzero(out.counts < 0)[:, 0]
     for batch in memory.batches(len(hard), 16 * (atoms.width + 8 * depth), room):
         chosen = hard[batch]
-        own = limits.select(chosen.cpu().numpy())
+        own = budgets and budgets.select(chosen.cpu().numpy())
         better = _launch(rows[chosen].double(), atoms.double, own, *options)
         for whole, part in zip(out, better, strict=True):
             if whole is not None and part is not None:
                 whole[chosen] = part.to(whole.dtype)
 
-    codes, steps = (
-        sparse.empty_codes(out.counts, rows.dtype),
-        triton.next_power_of_2(depth),
-    )
+    codes = sparse.empty_codes(out.counts, rows.dtype)
+    steps = triton.next_power_of_2(depth)
     at_once = triton.cdiv(512, steps)
     _pack[(triton.cdiv(len(rows), at_once),)](
         out.active,
@@ -93,24 +93,23 @@ def _pursue_batch(
 def _launch(
     rows: torch.Tensor,
     atoms: GpuAtoms,
-    limits: Limits,
-    by_residual: bool,
-    depth: int,
+    budgets: Budgets | None,
+    rules: Rules,
     room: int,
     stored: np.dtype,
 ) -> _Padded:
-    n_rows, n_features = rows.shape
+    (n_rows, n_features), depth = rows.shape, max(1, rules.max_atoms)
     products, energies = correlate(rows, atoms.columns), row_energies(rows)
     max_atoms = min_gains = gains = next_gain = goals = None
-    if isinstance(limits.max_atoms, np.ndarray):
-        max_atoms = memory.upload(limits.max_atoms, rows.device)
-        min_gains = memory.upload(limits.min_gain, rows.device)
+    if budgets:
+        max_atoms = memory.upload(budgets.max_atoms, rows.device).int()
+        min_gains = memory.upload(budgets.min_gains, rows.device)
         gains, next_gain = energies.new_empty((n_rows, depth)), energies * 0
-    elif limits.max_atoms == 0:
+    elif rules.max_atoms == 0:
         energies.zero_()
-    if limits.max_residual or limits.max_relative_residual:
-        goals = energies * limits.max_relative_residual**2
-        goals.clamp_(min=limits.max_residual * limits.max_residual)
+    if rules.max_residual or rules.max_relative_residual:
+        goals = energies * rules.max_relative_residual**2
+        goals.clamp_(min=rules.max_residual * rules.max_residual)
 
     steps = max(8, triton.next_power_of_2(depth))
     # Under a limit on the residual or the gain, most rows stop long before `depth`.
@@ -137,7 +136,7 @@ def _launch(
         EPS=torch.finfo(rows.dtype).eps,
         DEPENDENT=dependent,
         NEGLIGIBLE=negligible,
-        BY_RESIDUAL=by_residual,
+        BY_RESIDUAL=rules.by_residual,
         num_warps=n_warps,
     )
     return _Padded(counts, active, weights, gains, next_gain)

@@ -67,7 +67,7 @@ def pursue_rows(
             inverse_pivots = tl.zeros((STEPS,), correlations.dtype)
 
             energy = tl.load(energies + i)
-            residual = energy
+            residual, least_gain = energy, 2 * energy
             noise = (tl.sqrt(energy) * (_NOISE * EPS)).to(correlations.dtype)
             limit = depth if max_atoms is None else tl.load(max_atoms + i)
             count, passed_over = 0, 0
@@ -117,7 +117,9 @@ def pursue_rows(
                     refused = going & independent & (gain < tl.load(min_gains + i))
                     tl.store(out_next_gain + i, gain, refused)
                     going &= ~refused
-                    tl.store(out_gains + i * depth + count, gain, going)
+                    if going & independent:
+                        least_gain = tl.minimum(gain, least_gain)
+                        tl.store(out_gains + i * depth + count, least_gain)
 
                 if not independent:
                     passed_over += 1

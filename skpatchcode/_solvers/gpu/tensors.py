@@ -1,24 +1,24 @@
 """The user's CUDA tensors: how they are read, and what is given back."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
 
 from ..._core.values import MAX_MAGNITUDE, check_finite_rows, float_dtype
+from ..codes import Codes
 
 # PyTorch warns once that CSR is in beta, and once that it does not check indices.
 with warnings.catch_warnings(action="ignore"):
-    torch.sparse_csr_tensor([0, 1], [0], [1.0], (1, 1))
+    torch.sparse_csr_tensor([0, 1], [0], [1.0], (1, 1), device="cpu")
 
 
 def shape_only(X: torch.Tensor) -> np.ndarray:
     """Return an array of this tensor's shape and dtype, for the usual checks."""
     if X.layout != torch.strided:
         raise TypeError("Expected dense rows; got a sparse tensor. Use X.to_dense().")
-    return np.broadcast_to(to_host(torch.zeros((), dtype=X.dtype)), X.shape)
+    return np.broadcast_to(to_host(X.new_zeros((), device="cpu")), X.shape)
 
 
 def device_name(X: torch.Tensor) -> str:
@@ -38,7 +38,7 @@ def read_rows(X: torch.Tensor) -> torch.Tensor:
     return rows
 
 
-def to_host(X: torch.Tensor) -> Any:
+def to_host(X: torch.Tensor) -> np.ndarray | sparse.csr_array:
     """Copy a tensor to a NumPy array or, if it is sparse, to a CSR array."""
     if X.layout == torch.strided:
         return (X.float() if X.dtype == torch.bfloat16 else X).numpy(force=True)
@@ -47,18 +47,20 @@ def to_host(X: torch.Tensor) -> Any:
     return sparse.csr_array(tuple(map(to_host, parts)), shape=tuple(X.shape))
 
 
-def to_device(array: Any, like: torch.Tensor) -> torch.Tensor:
+def to_device(array: np.ndarray | torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     """Return an array as a tensor on the device of another."""
     return torch.as_tensor(array, device=like.device)
 
 
-def wrap_codes(codes: Any, n_columns: int, like: torch.Tensor, dense: bool) -> Any:
+def wrap_codes(
+    codes: Codes, n_columns: int, like: torch.Tensor, dense: bool
+) -> torch.Tensor:
     """Return ``Codes`` as a sparse CSR tensor, or as a dense one."""
     data, indices, indptr = (to_device(part, like) for part in codes)
     shape = len(indptr) - 1, n_columns
     if not dense:
         return torch.sparse_csr_tensor(
-            indptr, indices, data, shape, check_invariants=False
+            indptr, indices, data, shape, device=like.device, check_invariants=False
         )
     out = data.new_zeros(shape)
     out[torch.repeat_interleave(indptr.diff(), output_size=len(data)), indices] = data

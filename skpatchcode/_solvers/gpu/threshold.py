@@ -1,7 +1,6 @@
 """The soft threshold on the GPU."""
 
-from typing import Any
-
+import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -14,7 +13,9 @@ from .products import correlate
 _ROWS, _COLUMNS = 8, 128
 
 
-def threshold(rows: Any, atoms: GpuAtoms, alpha: float, split_sign: bool) -> Codes:
+def threshold(
+    rows: np.ndarray | torch.Tensor, atoms: GpuAtoms, alpha: float, split_sign: bool
+) -> Codes:
     """Code an array as arrays, or a tensor as tensors, like ``cpu.threshold``."""
     on_gpu = memory.upload(rows, atoms.device)
     level = on_gpu.new_full((1,), min(alpha, torch.finfo(on_gpu.dtype).max))
@@ -26,13 +27,12 @@ def threshold(rows: Any, atoms: GpuAtoms, alpha: float, split_sign: bool) -> Cod
                 len(rows), 3 * atoms.width * level.itemsize, room
             )
         ]
-        codes = sparse.join(parts)
-    return codes if on_gpu is rows else Codes(*memory.download(*codes))
+        return Codes(*memory.like(rows, *sparse.join(parts)))
 
 
 def _threshold_batch(
     rows: torch.Tensor, atoms: GpuAtoms, level: torch.Tensor, n_signs: int
-) -> Codes:
+) -> sparse.GpuCodes:
     products = correlate(rows, atoms.columns)
     counts = rows.new_empty(len(rows), dtype=torch.int32)
     scan = _scan[(triton.cdiv(len(rows), _ROWS),)]

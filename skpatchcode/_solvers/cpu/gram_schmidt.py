@@ -1,0 +1,163 @@
+"""Least squares on a growing set of atoms, from their inner products alone.
+
+Each chosen atom is orthogonalised against the earlier ones, and the inner products of
+the result with every atom are kept in a table. Adding an atom is then one pass over the
+table, which updates all correlations with the residual and finds the next atom too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.jit import aligned_empty, inline
+from ..._kernels.lanes import (
+    WIDE_BYTES,
+    Vector,
+    fill,
+    load,
+    load_wide,
+    magnitude,
+    parts,
+    prefetch,
+    store,
+    where,
+    wide_width,
+    width,
+)
+from .argmax import challenge, no_leaders, winner
+
+# What the table holds for each atom.
+_CORRELATION = 0  # Its inner product with the residual.
+_REMAINING = 1  # Its squared norm outside the span of the chosen atoms.
+_OVERLAPS = 2  # From here on, its inner product with each orthogonalised atom.
+# The panels of a Gram row that are fetched ahead; a large Gram matrix is not in cache.
+_AHEAD = 6
+
+
+class Basis(NamedTuple):
+    """The atoms that a row has chosen. For several rows, arrays gain a first axis."""
+
+    table: np.ndarray  # (panel, entry, lane), so that a pass reads memory in order.
+    active: np.ndarray  # The chosen atoms.
+    lower: np.ndarray  # With `inverse_pivots`, the LDL' factors of their Gram block.
+    inverse_pivots: np.ndarray
+    projections: np.ndarray  # The row's coefficients on the orthogonalised atoms.
+
+
+def empty_bases(n_rows: int, depth: int, gram: np.ndarray) -> Basis:
+    """Return room for so many rows to choose up to ``depth`` atoms each."""
+    lanes = WIDE_BYTES // gram.itemsize
+    # An odd number of entries spreads the panels over the cache's sets.
+    shape = n_rows, gram.shape[1] // lanes, (_OVERLAPS + depth) | 1, lanes
+    return Basis(
+        aligned_empty(shape, gram.dtype),
+        np.empty((n_rows, depth), np.uint32),
+        np.empty((n_rows, depth, depth), gram.dtype),
+        np.empty((n_rows, depth), gram.dtype),
+        np.empty((n_rows, depth), gram.dtype),
+    )
+
+
+@inline
+def basis_of(bases: Basis, i: int) -> Basis:
+    """Return one row's part."""
+    table, active, lower, inverse_pivots, projections = bases
+    return Basis(table[i], active[i], lower[i], inverse_pivots[i], projections[i])
+
+
+@inline
+def first_atom(basis: Basis, products: np.ndarray, factor: float) -> int:
+    """Fill the table for a new row, and return the most correlated atom."""
+    table, leaders, at = basis.table, no_leaders(products), fill(products, 0)
+    for p in range(len(table)):
+        for lane in range(0, wide_width(table), width(table)):
+            correlations = load(products, p * wide_width(table) + lane) * factor
+            store(table, (p, _CORRELATION, lane), correlations)
+            store(table, (p, _REMAINING, lane), 1)
+            leaders = challenge(leaders, magnitude(correlations), at)
+            at += width(table)
+    return winner(leaders, table)
+
+
+@inline
+def orthogonalise(
+    basis: Basis, j: int, atom: int, square: float
+) -> tuple[float, float]:
+    """Factor in the ``j``-th atom; return its correlation and what is left of it."""
+    panel, lane = _locate(atom, basis.table)
+    entries, remaining, is_chosen = basis.table[panel, :, lane], square, False
+    for m in range(j):
+        is_chosen |= basis.active[m] == atom
+        basis.lower[j, m] = entries[_OVERLAPS + m] * basis.inverse_pivots[m]
+        remaining -= entries[_OVERLAPS + m] * basis.lower[j, m]
+    basis.active[j] = atom
+    basis.inverse_pivots[j] = np.float32(1) / remaining
+    basis.projections[j] = entries[_CORRELATION] / remaining
+    return entries[_CORRELATION], 0.0 if is_chosen else remaining
+
+
+@inline
+def rule_out(basis: Basis, j: int) -> None:
+    """Make ``next_atom`` pass over the ``j``-th atom, and not project it out."""
+    panel, lane = _locate(basis.active[j], basis.table)
+    basis.table[panel, _CORRELATION, lane] = basis.table[panel, _REMAINING, lane] = 0
+    basis.inverse_pivots[j] = basis.projections[j] = 0
+
+
+@inline
+def next_atom(
+    basis: Basis, j: int, gram_row: np.ndarray, by_residual: bool, dependent: float
+) -> int:
+    """Project the ``j``-th atom out of the table, and return the best atom left."""
+    table, lower, leaders = basis.table, basis.lower[j], no_leaders(gram_row)
+    projection, inverse_pivot = basis.projections[j], basis.inverse_pivots[j]
+    at = fill(table, 0)
+    for p in range(min(_AHEAD, len(table))):
+        prefetch(gram_row, p * wide_width(table))
+    for p in range(len(table)):
+        prefetch(gram_row, min(p + _AHEAD, len(table) - 1) * wide_width(table))
+        sums = load_wide(gram_row, p * wide_width(table))
+        for m in range(j):
+            sums -= load_wide(table, (p, _OVERLAPS + m, 0)) * lower[m]
+        store(table, (p, _OVERLAPS + j, 0), sums)
+        overlaps = parts(sums)
+        if by_residual:  # A branch inside the loop would be slower.
+            for k in range(len(overlaps)):
+                squares = overlaps[k] * overlaps[k]
+                left = _subtract(table, (p, _REMAINING, k), squares, inverse_pivot)
+                new = _subtract(table, (p, _CORRELATION, k), overlaps[k], projection)
+                gains = where(left > dependent, new * new / left, 0)
+                leaders, at = challenge(leaders, gains, at), at + width(table)
+        else:
+            for k in range(len(overlaps)):
+                new = _subtract(table, (p, _CORRELATION, k), overlaps[k], projection)
+                leaders, at = challenge(leaders, magnitude(new), at), at + width(table)
+    return winner(leaders, table)
+
+
+@inline
+def _subtract(table: np.ndarray, index: tuple, vector: Vector, factor: float) -> Vector:
+    """Take ``vector * factor`` from the table's vector (panel, entry, number)."""
+    at = index[0], index[1], index[2] * width(table)
+    result = load(table, at) - vector * factor
+    store(table, at, result)
+    return result
+
+
+@inline
+def back_substitute(
+    basis: Basis, projections: np.ndarray, scale: float, weights: np.ndarray
+) -> None:
+    """Turn coefficients of the orthogonalised atoms into weights of the atoms."""
+    for j in range(len(projections)):
+        weights[j] = projections[j] * scale
+    for j in range(len(projections) - 1, 0, -1):
+        weight = weights[j]
+        for m in range(j):
+            weights[m] -= basis.lower[j, m] * weight
+
+
+@inline
+def _locate(atom: int, table: np.ndarray) -> tuple[np.uintp, np.uintp]:
+    lanes = np.uintp(wide_width(table))
+    return np.uintp(atom) // lanes, np.uintp(atom) % lanes
