@@ -16,6 +16,7 @@ from ._steps.encoders.omp import OMPEncoder as OMPEncoder
 from ._steps.encoders.threshold import SoftThresholdEncoder as SoftThresholdEncoder
 from ._steps.laplacian import LaplacianPreprocessor as LaplacianPreprocessor
 from ._steps.per_patch import PerPatch as PerPatch
+from ._steps.quantizer import CodeQuantizer as CodeQuantizer
 from ._steps.rows import RowsToImages as RowsToImages
 from ._steps.vectorizer import PatchVectorizer as PatchVectorizer
 from .interest import InterestPointDetector as InterestPointDetector

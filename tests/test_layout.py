@@ -16,7 +16,11 @@ import skpatchcode
 ROOT = Path(skpatchcode.__file__).parent
 LAYERS = [
     *(["_kernels"], ["_core"], ["_solvers"], ["_tiling"], ["_steps"]),
-    *(["base", "_features", "_restoration", "interest"], ["metrics"], ["io"]),
+    *(
+        ["base", "_features", "_restoration", "interest", "_entropy"],
+        ["metrics"],
+        ["io"],
+    ),
     *(["plotting"], ["gui"], ["cli"], ["__main__"]),
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}

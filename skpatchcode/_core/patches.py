@@ -43,6 +43,8 @@ class Patches:
     mark : str or None
         A checksum of each fitted step that changed ``data``, so that no other fit
         decodes it.
+    step_sizes : ndarray of shape (n_images, 2) or None
+        After :class:`CodeQuantizer`, the steps of each image's codes and of its means.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class Patches:
     stacked: bool = False
     is_coded: bool = False
     mark: str | None = None
+    step_sizes: np.ndarray | None = None
 
     @property
     def patch_size(self) -> tuple[int, ...]:
@@ -110,6 +113,7 @@ class Patches:
             image_shapes=self.image_shapes[images],
             means=None if self.means is None else self.means[rows],
             background=background,
+            step_sizes=None if self.step_sizes is None else self.step_sizes[images],
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
@@ -176,6 +180,8 @@ class Patches:
             _refuse(f"image {small.argmax()} is smaller than the patch")
         if self.means is not None:
             self._expect("means", (n_patches, self.n_channels), "f")
+        if self.step_sizes is not None:
+            self._expect("step_sizes", (len(self), 2), "f")
         if self.background is not None:
             n_cells = int(self.background_indptr[-1])
             self._expect("background", (n_cells, self.n_channels), "f")

@@ -88,6 +88,13 @@ class Atoms:
         return pack(self.unit, wide=True)
 
     @cached_property
+    def are_orthogonal(self) -> bool:
+        """Whether the unit atoms are at right angles, to within rounding."""
+        limit = 32 * np.finfo(self.dtype).eps
+        n_large = np.count_nonzero((self.gram > limit) | (self.gram < -limit))
+        return n_large == len(self.source) and bool(self.inverse_norms.all())
+
+    @cached_property
     def gram(self) -> np.ndarray:
         """The inner products of the unit atoms, in rows padded like ``panels``."""
         check_gram_size(len(self.source))

@@ -4,13 +4,15 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from .._core.parameters import check_option
+from .._core.parameters import Seed, check_option
 from .chopper import PatchChopper
+from .dictionaries.sources import AtomSource, Cache
 from .encoders.base import Encoder
 from .encoders.cg import CGSparseCoder
 from .encoders.omp import OMPEncoder
 from .encoders.threshold import SoftThresholdEncoder
 from .laplacian import LaplacianPreprocessor
+from .quantizer import CodeQuantizer
 
 #: The one table of encoders: ``make_codec``, files of codes and the apps all read it.
 ENCODERS: dict[str, type[Encoder]] = {
@@ -25,8 +27,10 @@ def make_codec(
     *,
     laplacian: bool = False,
     chopper: PatchChopper | None = None,
-    dictionary: Any = None,
-    random_state: Any = None,
+    dictionary: AtomSource = None,
+    quantize: bool = False,
+    memory: Cache = None,
+    random_state: Seed = None,
     **encoder_params: Any,
 ) -> Pipeline:
     """Build the pipeline that chops and codes images, from plain options.
@@ -41,6 +45,11 @@ def make_codec(
         None means an 8×8 grid, with the encoder's ``missing``.
     dictionary : array or estimator, default=None
         The encoder's ``dictionary``. None means 256 random patches.
+    quantize : bool, default=False
+        Whether to end with a :class:`CodeQuantizer`, which makes files small.
+    memory : str, path or joblib.Memory, default=None
+        The encoder's ``memory``: a folder that keeps learned atoms, so that a search
+        learns them once per fold and not once per candidate.
     random_state : int, RandomState or None, default=None
         Seeds the dictionary.
     **encoder_params
@@ -64,5 +73,8 @@ def make_codec(
     return make_pipeline(
         *([LaplacianPreprocessor(n_axes=n_axes)] if laplacian else []),
         chopper,
-        ENCODERS[encoder](dictionary, random_state=random_state, **encoder_params),
+        ENCODERS[encoder](
+            dictionary, memory=memory, random_state=random_state, **encoder_params
+        ),
+        *([CodeQuantizer()] if quantize else []),
     )

@@ -53,9 +53,8 @@ class PatchVectorizer(ContainerTransformer, auto_wrap_output_keys=None):
                 "Image 0 has no patches to lay out. Chop with method='grid'."
             )
         _check_layout(patches, first)
-        self.layout_ = replace(
-            first, **{name: part * 0 for name, part in _parts(first).items()}
-        )
+        blanks = {name: part * 0 for name, part in _parts(first).items()}
+        self.layout_ = replace(first, step_sizes=None, **blanks)
         return self
 
     def transform(self, X: Patches) -> Any:

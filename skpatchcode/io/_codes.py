@@ -1,47 +1,53 @@
 """Saving codes with the pipeline that decodes them."""
 
-import json
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.format import write_array
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from .._core.matrices import to_sparse
 from .._core.patches import Patches
 from .._core.pipelines import find_step
-from .._core.values import check_finite_rows
+from .._core.values import check_finite_rows, float_dtype
 from .._steps.encoders.base import Encoder
+from .._steps.per_patch import PerPatch
+from .._steps.rows import RowsToImages
 from .._steps.vectorizer import PatchVectorizer
 from ._atomic import replacing
-from ._limits import FileError, check_bytes, reading
-from ._npy import npz_variables
+from ._atoms import check_given_atoms, dct_from, name_atoms
+from ._containers import (
+    Header,
+    ReadArray,
+    is_container,
+    open_container,
+    write_container,
+)
 from ._tree import Packer, unpack
 
-Header = dict[str, Any]
-VERSION = 1
-_HEADER = "header.json"
-_MAX_HEADER_BYTES = 64 * 2**20
+# The name by which a pipeline refers to atoms that are not among the file's arrays.
+_ATOMS = "atoms"
+# An image of more values is not decoded whole on trial.
+_MAX_TRIAL_VALUES = 2**16
 
 
 def save_codes(
     path: str | PathLike[str],
     codes: Any,
-    pipeline: Any,
+    pipeline: BaseEstimator,
     *,
     metadata: dict[str, Any] | None = None,
+    omit_atoms: bool = False,
 ) -> None:
     """Write codes, and all that decoding them needs, to one file without pickles.
 
-    The file is replaced atomically: an interrupted run leaves the old one whole.
+    ``Patches`` from a :class:`~skpatchcode.CodeQuantizer` are entropy-coded, and DCT
+    atoms are stored as their parameters. The file is replaced atomically.
 
     Parameters
     ----------
@@ -54,6 +60,8 @@ def save_codes(
         any learner: its atoms are then saved in its place.
     metadata : dict, optional
         Anything that JSON can hold, for :func:`load_metadata`.
+    omit_atoms : bool, default=False
+        Whether to store only the atoms' checksum. :func:`load_codes` then needs them.
 
     Raises
     ------
@@ -75,37 +83,39 @@ def save_codes(
     >>> codec.inverse_transform(codes)[0].shape
     (512, 512)
     """
-    packer = Packer()
-    header = {
-        "format": "skpatchcode",
-        "version": VERSION,
-        "codes": packer.pack(codes, "codes"),
-        "pipeline": packer.pack(pipeline, "pipeline"),
-        "metadata": dict(metadata or {}),
-    }
-    text = json.dumps(header, indent=1, allow_nan=False).encode()
-    # Nothing is written that load_codes would refuse.
-    _check_header_size(path, len(text))
-    check_bytes(path, sum(array.nbytes for array in packer.arrays.values()))
-    _build(header, packer.arrays.__getitem__)
-    with (
-        replacing(path) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        with archive.open(_HEADER, "w") as member:
-            member.write(text)
-        for name, array in packer.arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                write_array(member, array, allow_pickle=False)
+    if not hasattr(pipeline, "inverse_transform"):
+        raise TypeError(
+            "Expected a pipeline whose steps can all decode; this "
+            f"{type(pipeline).__name__} has no inverse_transform."
+        )
+    _decode_on_trial(codes, pipeline)
+    header, arrays, atoms = _pack(codes, pipeline, metadata, omit_atoms)
+    _build(header, arrays.__getitem__, atoms)  # What would not load is not written.
+    with replacing(path) as file:
+        write_container(file, header, arrays, path)
 
 
-def load_codes(path: str | PathLike[str]) -> tuple[Any, Any]:
+def count_bytes(
+    codes: Patches, pipeline: BaseEstimator, metadata: dict[str, Any], omit_atoms: bool
+) -> int:
+    """Return the size of the file that :func:`save_codes` would write."""
+    header, arrays, _ = _pack(codes, pipeline, metadata, omit_atoms)
+    write_container(file := BytesIO(), header, arrays, "The file")
+    return file.tell()
+
+
+def load_codes(
+    path: str | PathLike[str], *, dictionary: ArrayLike | BaseEstimator | None = None
+) -> tuple[Any, Any]:
     """Read a file that :func:`save_codes` wrote.
 
     Parameters
     ----------
     path : str or path-like
         The file. Nothing in it is unpickled or run.
+    dictionary : array or estimator, default=None
+        For a file saved with ``omit_atoms``: the atoms, or a fitted codec, encoder or
+        dictionary that has them. Other files have no use for it.
 
     Returns
     -------
@@ -117,20 +127,24 @@ def load_codes(path: str | PathLike[str]) -> tuple[Any, Any]:
     Raises
     ------
     ValueError
-        If the file is truncated, inconsistent, past a size limit, or of a newer format.
+        If the file is truncated, inconsistent, past a size limit or of a newer format,
+        or its atoms are needed and these are not they.
     """
-    with _open(path) as (archive, header):
-        variables = npz_variables(archive)
-        check_bytes(path, sum(variable.n_bytes for variable in variables.values()))
-
-        @cache
-        def read_array(name: str) -> np.ndarray:
-            if name not in variables or variables[name].kind != "numbers":
-                raise ValueError(f"it lacks the array of numbers {name!r}")
-            array = np.asarray(variables[name].read(), order="C")
-            return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-        return _build(header, read_array)
+    with open_container(path) as (header, read_array):
+        match header.get(_ATOMS):
+            case None:
+                return _build(header, read_array, None)
+            case {"dct": entry}:
+                return _build(header, read_array, dct_from(entry))
+            case entry:
+                checksum, dtype = (
+                    entry["checksum"],
+                    float_dtype(np.dtype(entry["dtype"])),
+                )
+    # A mistake in the atoms is the caller's, and no fault of the file.
+    atoms = check_given_atoms(path, checksum, dictionary).astype(dtype)
+    with open_container(path) as (header, read_array):
+        return _build(header, read_array, atoms)
 
 
 def load_metadata(path: str | PathLike[str]) -> dict[str, Any]:
@@ -147,7 +161,7 @@ def load_metadata(path: str | PathLike[str]) -> dict[str, Any]:
         Empty if none was saved. The ``skpatchcode encode`` command saves the images'
         ``"filenames"`` and ``"dtype"``.
     """
-    with _open(path) as (_, header):
+    with open_container(path) as (header, _):
         return header["metadata"]
 
 
@@ -165,77 +179,85 @@ def is_codes_file(path: str | PathLike[str]) -> bool:
         True if it is named ``.spc`` or has the header of a file of codes.
     """
     path = Path(path).expanduser()
-    if path.suffix.lower() == ".spc":
-        return True
-    if not zipfile.is_zipfile(path):
-        return False
-    with reading(path, "a ZIP file"), zipfile.ZipFile(path) as archive:
-        return _HEADER in archive.namelist()
+    return path.suffix.lower() == ".spc" or (path.is_file() and is_container(path))
 
 
-@contextmanager
-def _open(path: str | PathLike[str]) -> Iterator[tuple[zipfile.ZipFile, Header]]:
-    path = Path(path).expanduser()
-    with path.open("rb") as file, reading(path, "a file of codes"):
-        if not zipfile.is_zipfile(file):
-            raise ValueError("it is truncated, or was not written by save_codes")
-        with zipfile.ZipFile(file) as archive:
-            yield archive, _read_header(path, archive)
+def _pack(
+    codes: Any,
+    pipeline: BaseEstimator,
+    metadata: dict[str, Any] | None,
+    omit_atoms: bool,
+) -> tuple[Header, dict[str, np.ndarray], np.ndarray | None]:
+    """Return a file's header and arrays, and the atoms if they are not among them."""
+    packer, encoder = Packer(), _only_marker(pipeline)
+    if omit_atoms and encoder is None:
+        raise ValueError("omit_atoms needs a pipeline with an encoder and no PerPatch.")
+    entry = atoms = None
+    if encoder and (entry := name_atoms(encoder.components_, codes, omit_atoms)):
+        packer.leave_out(atoms := encoder.components_, _ATOMS)
+        if isinstance(codes, Patches):  # Another machine's cosines may round otherwise.
+            codes = replace(codes, mark=None)
+    header = {
+        "codes": packer.pack(codes, "codes"),
+        _ATOMS: entry,
+        "pipeline": packer.pack(pipeline, "pipeline"),
+        "metadata": dict(metadata or {}),
+    }
+    return header, packer.arrays, atoms
 
 
-def _read_header(path: Path, archive: zipfile.ZipFile) -> Header:
-    if _HEADER not in archive.namelist():
-        raise ValueError(f"it has no {_HEADER}, so it was not written by save_codes")
-    _check_header_size(path, archive.getinfo(_HEADER).file_size)
-    with archive.open(_HEADER) as member:
-        header = json.loads(member.read(_MAX_HEADER_BYTES))
-    match header:
-        case {"format": "skpatchcode", "version": int(version)} if version > VERSION:
-            raise FileError(
-                f"{path} is in version {version} of the format, which is newer than "
-                f"the version {VERSION} read here. Upgrade skpatchcode."
-            )
-        case {"codes": dict(), "pipeline": {"step": _}, "metadata": dict()}:
-            if (header.get("format"), header.get("version")) == ("skpatchcode", 1):
-                return header
-    raise ValueError("its header lacks the version, codes, pipeline or metadata")
-
-
-def _check_header_size(path: object, n_bytes: int) -> None:
-    if n_bytes > _MAX_HEADER_BYTES:
-        raise FileError(
-            f"{path} has a header of {n_bytes / 2**20:,.1f} MiB; the limit is "
-            f"{_MAX_HEADER_BYTES // 2**20} MiB. Save less metadata."
-        )
-
-
-def _build(header: Header, read_array: Callable[[str], np.ndarray]) -> tuple[Any, Any]:
+def _build(
+    header: Header, read_array: ReadArray, atoms: np.ndarray | None
+) -> tuple[Any, Any]:
     """Return the codes and the pipeline, after trying the one on the other."""
-    codes, pipeline = (unpack(header[key], read_array) for key in ("codes", "pipeline"))
-    if not hasattr(pipeline, "inverse_transform"):
-        raise TypeError(
-            "Expected a pipeline whose steps can all decode; this "
-            f"{type(pipeline).__name__} has no inverse_transform."
-        )
+
+    def read(name: str) -> np.ndarray:
+        return atoms if name == _ATOMS and atoms is not None else read_array(name)
+
+    codes, pipeline = (unpack(header[key], read) for key in ("codes", "pipeline"))
     if vectorizer := find_step(pipeline, PatchVectorizer):
         vectorizer.layout_ = _marked(vectorizer.layout_, pipeline)
     if isinstance(codes, Patches):
         codes = _marked(codes, pipeline)
-        sample = codes[codes.image_sizes.argmin()]
     elif sparse.issparse(codes):
         arrays = codes.data, codes.indices, codes.indptr
         codes = to_sparse(arrays, codes.shape[1], bare=True)
-        sample = codes[:1]
     else:
-        sample = codes[:1]
         check_finite_rows(codes)
-    pipeline.inverse_transform(sample)
+    _decode_on_trial(codes, pipeline)
     return codes, pipeline
 
 
+def _decode_on_trial(codes: Any, pipeline: BaseEstimator) -> None:
+    """Decode the smallest image or, if that is large, one patch as an image."""
+    if not isinstance(codes, Patches):
+        pipeline.inverse_transform(
+            (codes.tocsr() if sparse.issparse(codes) else codes)[:1]
+        )
+    elif codes.image_sizes.min() <= _MAX_TRIAL_VALUES or find_step(
+        pipeline, RowsToImages
+    ):
+        pipeline.inverse_transform(codes[codes.image_sizes.argmin()])
+    else:
+        names = "data", "positions", "means", "background"
+        parts = {name: getattr(codes, name) for name in names}
+        first = {name: part[:1] for name, part in parts.items() if part is not None}
+        first["positions"] = first["positions"] * 0
+        first["indptr"] = np.array([0, len(first["positions"])])
+        shapes = np.array([codes.patch_size])
+        pipeline.inverse_transform(
+            replace(codes, image_shapes=shapes, step_sizes=None, **first)
+        )
+
+
+def _only_marker(pipeline: BaseEstimator) -> Encoder | None:
+    """Return the encoder, if no other step has a part in the codes' mark."""
+    return None if find_step(pipeline, PerPatch) else find_step(pipeline, Encoder)
+
+
 def _marked(codes: Patches, pipeline: BaseEstimator) -> Patches:
-    """Give codes that have no mark, as in version 1, that of their encoder."""
-    encoder = find_step(pipeline, Encoder)
+    """Give codes that were saved with no mark that of their encoder."""
+    encoder = _only_marker(pipeline)
     if codes.mark or not (encoder and codes.is_coded):
         return codes
     return replace(codes, mark=encoder._coder().mark)

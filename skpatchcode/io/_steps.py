@@ -34,7 +34,7 @@ def describe_step(step: BaseEstimator) -> dict[str, Any]:
     state = vars(step) if hasattr(step, "inverse_transform") else {}
     fitted = {key: state[key] for key in sorted(state) if _FITTED.fullmatch(key)}
     learner = params.get("dictionary")
-    if hasattr(learner, "fit") and not isinstance(learner, Dictionary):
+    if learner is not None and not isinstance(learner, Dictionary):
         params["dictionary"] = fitted.get("components_", learner)
     if isinstance(step, PerPatch):  # The unfitted one may hold a foreign learner.
         params["transformer"] = fitted.get("transformer_", step.transformer)

@@ -15,11 +15,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from .._core.matrices import check_codes
-from .._core.parameters import check_flag, check_int, check_real
+from .._core.parameters import check_flag, check_int, check_option, check_real
 from .._core.patches import Patches
 from .._core.values import check_finite_rows
+from .._entropy.patches import Form, pack_patches, unpack_patches
 from .._tiling.pixels import MAX_PATCH_VALUES
-from ._limits import FileError, check_picture
+from ._limits import FileError, check_bytes, check_picture
 from ._steps import build_step, describe_step
 
 
@@ -29,6 +30,10 @@ class Packer:
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
         self._names: dict[tuple[Any, ...], str] = {}
+
+    def leave_out(self, array: np.ndarray, name: str) -> None:
+        """Refer to this array, and any equal one, by a name, but do not collect it."""
+        self._names[_content(array)] = name
 
     def pack(self, value: Any, name: str) -> Any:
         """Return a value as JSON; ``name`` is its path, which names its arrays."""
@@ -48,6 +53,11 @@ class Packer:
             for part in ("fitted", "params"):
                 step[part] = self._pack_fields(step[part], name)
             return {"step": step}
+        if isinstance(value, Patches) and (packed := pack_patches(value)):
+            fields = packed[0]._asdict() | {
+                "packed": np.frombuffer(packed[1], np.uint8)
+            }
+            return {"quantized": self._pack_fields(fields, name)}
         if isinstance(value, Patches):
             keys = (field.name for field in dataclasses.fields(value))
             fields = {key: getattr(value, key) for key in keys}
@@ -68,13 +78,16 @@ class Packer:
                 f"Cannot save {name}: expected numbers, text, arrays or steps; got "
                 f"{type(value).__name__}."
             )
-        content = array.dtype, array.shape, hashlib.sha256(array.data).digest()
-        name = self._names.setdefault(content, name)
-        self.arrays[name] = array
-        return {"array": name}
+        if (content := _content(array)) not in self._names:
+            self._names[content], self.arrays[name] = name, array
+        return {"array": self._names[content]}
 
     def _pack_fields(self, fields: dict[str, Any], name: str) -> dict[str, Any]:
         return {key: self.pack(value, f"{name}.{key}") for key, value in fields.items()}
+
+
+def _content(array: np.ndarray) -> tuple[object, ...]:
+    return array.dtype, array.shape, hashlib.sha256(array.data).digest()
 
 
 def unpack(tree: Any, read_array: Callable[[str], np.ndarray]) -> Any:
@@ -98,6 +111,8 @@ def unpack(tree: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             return _build_csr(**fields(packed))
         case {"patches": dict(packed)} if {"means", "background"} <= packed.keys():
             return _check_patches(Patches(**fields(packed)))
+        case {"quantized": dict(packed)}:
+            return _check_patches(_build_quantized(**fields(packed)))
         case {
             "step": {"class": str(name), "params": dict(params), "fitted": dict(fitted)}
         }:
@@ -116,6 +131,23 @@ def _build_csr(
     return check_codes(sparse.csr_array((values, indices, indptr), shape=tuple(shape)))
 
 
+def _build_quantized(packed: np.ndarray, **entries: Any) -> Patches:
+    form = Form(**entries)
+    for count in (*form.patch_shape, *(form.stride or ()), form.n_axes, form.n_codes):
+        check_int("Each count", count)
+    check_option("dtype", form.dtype, ("float32", "float64"))
+    if form.n_axes > 3:
+        raise ValueError(f"its patches have {form.n_axes} axes")
+
+    def check_size(
+        image_shapes: np.ndarray, n_patches: float, n_numbers: float
+    ) -> None:
+        _check_sizes(image_shapes, n_patches, form.patch_shape)
+        check_bytes("It", int(8 * n_numbers))
+
+    return unpack_patches(form, packed.tobytes(), check_size)
+
+
 def _check_patches(patches: Patches) -> Patches:
     """Check what ``Patches.validate`` takes on trust from a chopper."""
     for name in ("indptr", "positions", "image_shapes"):
@@ -130,19 +162,21 @@ def _check_patches(patches: Patches) -> Patches:
     for sigma in patches.sigmas:
         check_real("Each of sigmas", sigma, "(0, 1000]")
     check_flag("stacked", patches.stacked)
-    _check_sizes(patches)
+    _check_sizes(patches.image_shapes, patches.data.shape[0], patches.patch_shape)
     patches.validate()
     _check_coverage(patches)
     return patches
 
 
-def _check_sizes(patches: Patches) -> None:
-    areas = np.abs(patches.image_shapes.prod(axis=1, dtype=float))
-    check_picture(
-        "An image of the codes", patches.image_shapes[areas.argmax()].tolist()
+def _check_sizes(
+    image_shapes: np.ndarray, n_patches: float, patch_shape: tuple[int, ...]
+) -> None:
+    areas = np.abs(image_shapes.prod(axis=1, dtype=float))
+    check_picture("An image of the codes", image_shapes[areas.argmax()].tolist())
+    n_channels = math.prod(patch_shape[image_shapes.shape[1] :])
+    n_values = max(
+        int(areas.sum()) * n_channels, int(n_patches) * math.prod(patch_shape)
     )
-    in_patches = patches.data.shape[0] * math.prod(patches.patch_shape)
-    n_values = max(int(areas.sum()) * patches.n_channels, in_patches)
     if n_values > MAX_PATCH_VALUES:
         raise FileError(
             f"The codes decode to {n_values:,} values; the limit is "
@@ -152,7 +186,7 @@ def _check_sizes(patches: Patches) -> None:
 
 def _check_coverage(patches: Patches) -> None:
     """Require that every pixel is under a whole grid or has a background."""
-    size, stride = patches.patch_shape[: patches.image_shapes.shape[1]], patches.stride
+    size, stride = patches.patch_size, patches.stride
     if patches.background is None and (not stride or np.greater(stride, size).any()):
         raise ValueError("the patches may leave gaps, but there is no background")
     if stride:

@@ -9,12 +9,13 @@ from ._scoring import (
     snr_scorer,
     snrl_scorer,
 )
-from ._size import code_rank, compression_ratio, storage_ratio
+from ._size import bits_per_pixel, code_rank, compression_ratio, storage_ratio
 
 __all__ = [
     "CODEC_SCORERS",
     "CodecReport",
     "best_under",
+    "bits_per_pixel",
     "code_rank",
     "compression_ratio",
     "evaluate_codec",

@@ -19,7 +19,7 @@ from .._steps.rows import RowsToImages
 from .._steps.vectorizer import PatchVectorizer
 from .._tiling.pixels import stitch
 from ._quality import decibels, measure
-from ._size import code_rank, compression_ratio, storage_ratio
+from ._size import bits_per_pixel, code_rank, compression_ratio, storage_ratio
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,13 @@ class CodecReport:
         return (codes.data if isinstance(codes, Patches) else codes).shape[0]
 
     @property
+    def bits_per_pixel(self) -> float:
+        """The codes' stored size, computed on request."""
+        return bits_per_pixel(
+            self.codes, n_features=_row_length(self.codes, self.rebuilt)
+        )
+
+    @property
     def rank(self) -> int:
         """The rank of the code matrix, computed on request."""
         return code_rank(self.codes)
@@ -79,7 +86,8 @@ def evaluate_codec(codec: Pipeline, X: Any) -> CodecReport:
     codes = codec.transform(images)
     seconds = (time.perf_counter() - start) / len(images)
     rebuilt = codec.inverse_transform(codes)
-    sets, sizes = _as_sets(images, codes, rebuilt), _ratios(codes, rebuilt)
+    sets, length = _as_sets(images, codes, rebuilt), _row_length(codes, rebuilt)
+    sizes = (f(codes, n_features=length) for f in (compression_ratio, storage_ratio))
     snr, snrl = (decibels(measure(*sets[:2], n_filtered=n)) for n in (0, sets[2]))
     return CodecReport(codes, rebuilt, snr, snrl, *sizes, seconds)
 
@@ -98,21 +106,23 @@ def snrl_scorer(estimator: Any, X: Any, y: Any = None) -> float:
 
 
 def CODEC_SCORERS(estimator: Any, X: Any, y: Any = None) -> dict[str, float]:
-    """Score a fitted codec four ways from one encoding; pass it as ``scoring``.
+    """Score a fitted codec five ways from one encoding; pass it as ``scoring``.
 
     Returns
     -------
     dict
-        ``"snr"``, ``"snrl"``, ``"neg_compression_ratio"`` and ``"neg_storage_ratio"``.
+        ``"snr"``, ``"snrl"``, ``"neg_compression_ratio"``, ``"neg_storage_ratio"`` and
+        ``"neg_bits_per_pixel"``.
     """
     images, codes, rebuilt = _round_trip(estimator, X)
     sets = _as_sets(images, codes, rebuilt)
-    compression, storage = _ratios(codes, rebuilt)
+    length = _row_length(codes, rebuilt)
     return {
         "snr": _finite_snr(*sets, laplacian=False),
         "snrl": _finite_snr(*sets, laplacian=True),
-        "neg_compression_ratio": -compression,
-        "neg_storage_ratio": -storage,
+        "neg_compression_ratio": -compression_ratio(codes, n_features=length),
+        "neg_storage_ratio": -storage_ratio(codes, n_features=length),
+        "neg_bits_per_pixel": -bits_per_pixel(codes, n_features=length),
     }
 
 
@@ -120,6 +130,7 @@ def best_under(
     storage_ratio: float | None = None,
     *,
     compression_ratio: float | None = None,
+    bits_per_pixel: float | None = None,
     metric: str = "snr",
 ) -> Callable[[dict[str, Any]], int]:
     """Return a ``refit`` rule that picks the best candidate within a budget.
@@ -128,8 +139,8 @@ def best_under(
 
     Parameters
     ----------
-    storage_ratio, compression_ratio : float, default=None
-        The largest mean ratios allowed. Give one or both.
+    storage_ratio, compression_ratio, bits_per_pixel : float, default=None
+        The largest mean sizes allowed. Give at least one.
     metric : str, default="snr"
         The score to maximise, such as ``"snrl"``.
 
@@ -138,12 +149,18 @@ def best_under(
     callable
         It raises ``ValueError`` if no candidate is within the budget.
     """
-    limits = {"storage_ratio": storage_ratio, "compression_ratio": compression_ratio}
+    limits = {
+        "storage_ratio": storage_ratio,
+        "compression_ratio": compression_ratio,
+        "bits_per_pixel": bits_per_pixel,
+    }
     for name, limit in limits.items():
         check_real(name, limit, "[0, inf)", optional=True)
     budget = {name: limit for name, limit in limits.items() if limit is not None}
     if not budget:
-        raise ValueError("best_under needs a storage_ratio or a compression_ratio.")
+        raise ValueError(
+            "best_under needs a storage_ratio, a compression_ratio or bits_per_pixel."
+        )
     return partial(_pick_best, budget=budget, metric=metric)
 
 
@@ -168,6 +185,13 @@ def _pick_best(results: dict[str, Any], budget: dict[str, float], metric: str) -
             f"No candidate is within {budget}: the smallest {' and '.join(smallest)}."
         )
     return int(np.flatnonzero(allowed)[scores[allowed].argmax()])
+
+
+# A search pickles its scorer and its rule, and must name nothing private.
+best_under.rule = _pick_best  # type: ignore[attr-defined]
+_pick_best.__qualname__ = "best_under.rule"
+for _function in (CODEC_SCORERS, snr_scorer, snrl_scorer, best_under, _pick_best):
+    _function.__module__ = "skpatchcode.metrics"
 
 
 def _trim(estimator: Any, X: Any) -> tuple[Any, Any]:
@@ -210,10 +234,8 @@ def _as_sets(X: Any, codes: Any, rebuilt: Any) -> tuple[Images, Images, int]:
     return images, rebuilt, n_axes
 
 
-def _ratios(codes: Any, rebuilt: Any) -> tuple[float, float]:
-    length = None if isinstance(codes, Patches) else rebuilt[0].size
-    compression = compression_ratio(codes, n_features=length)
-    return compression, storage_ratio(codes, n_features=length)
+def _row_length(codes: Any, rebuilt: Images) -> int | None:
+    return None if isinstance(codes, Patches) else rebuilt[0].size
 
 
 def _finite_snr(

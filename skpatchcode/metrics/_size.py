@@ -1,12 +1,47 @@
-"""How many numbers the codes take."""
+"""How many numbers, and how many bits, the codes take."""
 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._core.matrices import check_codes
 from .._core.parameters import check_int
 from .._core.patches import Patches
+from .._entropy.patches import pack_patches
+
+
+def bits_per_pixel(codes: Any, *, n_features: int | None = None) -> float:
+    """Return the bits that the codes take in a file, per pixel of any channel count.
+
+    ``Patches`` from a :class:`~skpatchcode.CodeQuantizer` are entropy-coded to find
+    that, with their means, positions and sizes. A file adds a header of about 100
+    bytes, and any learned atoms. Other codes count as plain floats and indices.
+
+    Parameters
+    ----------
+    codes, n_features
+        As in :func:`compression_ratio`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> bits_per_pixel([[0, 2, 0], [1, 0, 0]], n_features=4)  # 2 × (64 + 8) bits
+    18.0
+    """
+    is_patches = isinstance(codes, Patches)
+    n_pixels = _count_values(codes, n_features) // (
+        codes.n_channels if is_patches else 1
+    )
+    if is_patches and (packed := pack_patches(codes)):
+        return 8 * len(packed[1]) / n_pixels
+    matrix = _matrix(codes)
+    index_size = np.min_scalar_type(matrix.shape[1] - 1).itemsize
+    n_bytes = matrix.data.nbytes + index_size * matrix.nnz
+    return 8 * (n_bytes + sum(extra.nbytes for extra in _extras(codes))) / n_pixels
 
 
 def compression_ratio(codes: Any, *, n_features: int | None = None) -> float:
@@ -31,7 +66,7 @@ def compression_ratio(codes: Any, *, n_features: int | None = None) -> float:
     >>> compression_ratio([[0, 2, 0], [1, 0, 0]], n_features=4)
     0.25
     """
-    return _matrix(codes).nnz / _count_values(codes, n_features)
+    return _count_nonzeros(codes) / _count_values(codes, n_features)
 
 
 def storage_ratio(codes: Any, *, n_features: int | None = None) -> float:
@@ -49,11 +84,7 @@ def storage_ratio(codes: Any, *, n_features: int | None = None) -> float:
     -------
     float
     """
-    stored = _matrix(codes).nnz
-    if isinstance(codes, Patches):
-        positions = None if codes.stride else codes.positions
-        extras = codes.means, codes.background, positions
-        stored += sum(extra.size for extra in extras if extra is not None)
+    stored = _count_nonzeros(codes) + sum(extra.size for extra in _extras(codes))
     return stored / _count_values(codes, n_features)
 
 
@@ -85,7 +116,24 @@ def code_rank(codes: Any) -> int:
     return int(np.linalg.matrix_rank(gram.toarray(), hermitian=True))
 
 
-def _matrix(codes: Any) -> Any:
+def _extras(codes: Any) -> list[np.ndarray]:
+    """List what is stored beside the codes."""
+    if not isinstance(codes, Patches):
+        return []
+    extras = codes.means, codes.background, None if codes.stride else codes.positions
+    return [extra for extra in extras if extra is not None]
+
+
+def _count_nonzeros(codes: Any) -> int:
+    matrix = codes.data if isinstance(codes, Patches) else codes
+    # An encoder's output needs none of the slower checks.
+    is_plain = getattr(matrix, "format", None) == "csr" and matrix.has_canonical_format
+    if is_plain and np.isfinite(values := matrix.data[: matrix.nnz]).all():
+        return int(np.count_nonzero(values != 0))
+    return _matrix(codes).nnz
+
+
+def _matrix(codes: Any) -> sparse.csr_array:
     return check_codes(codes.data if isinstance(codes, Patches) else codes)
 
 

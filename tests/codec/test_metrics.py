@@ -89,11 +89,13 @@ def test_scorers_agree_with_the_metrics_also_behind_rows():
         report.snrl,
         -report.compression_ratio,
         -report.storage_ratio,
+        -report.bits_per_pixel,
     ]
     rows = images.reshape(6, -1)
     wrapped = make_pipeline(RowsToImages(), codec, PatchVectorizer()).fit(rows[:3])
     scores = CODEC_SCORERS(wrapped, rows[3:])
-    assert list(scores) == ["snr", "snrl", "neg_compression_ratio", "neg_storage_ratio"]
+    sizes = ["neg_compression_ratio", "neg_storage_ratio", "neg_bits_per_pixel"]
+    assert list(scores) == ["snr", "snrl", *sizes]
     assert_allclose(list(scores.values()), expected)
     assert_allclose(
         [snr_scorer(wrapped, rows[3:]), snrl_scorer(wrapped, rows[3:])], expected[:2]
@@ -115,7 +117,10 @@ def test_best_under():
         "mean_test_snrl": [3, 2, 4, np.nan],
         "mean_test_neg_storage_ratio": [-0.1, -0.2, -0.3, np.nan],
         "mean_test_neg_compression_ratio": [-0.05, -0.1, -0.06, np.nan],
+        "mean_test_neg_bits_per_pixel": [-0.9, -1.1, -0.7, np.nan],
     }
+    assert best_under(0.2, bits_per_pixel=1)(results) == 0
+    assert best_under(bits_per_pixel=1)(results) == 2
     assert best_under(0.2)(results) == 1
     assert best_under(0.2, metric="snrl")(results) == 0
     assert best_under(compression_ratio=0.06)(results) == 2

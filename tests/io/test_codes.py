@@ -249,7 +249,7 @@ def first_step(header):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda h: h.update(version=2), r"version 2 .* Upgrade"),
+        (lambda h: h.update(version=3), r"version 3 .* Upgrade"),
         (lambda h: h.pop("pipeline"), "header lacks"),
         (lambda h: first_step(h).update({"class": "os.system"}), "not a step"),
         (

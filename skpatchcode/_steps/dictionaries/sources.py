@@ -1,16 +1,19 @@
 """Where atoms come from: the step before, an array, a learner, or the rows."""
 
+import hashlib
 import warnings
 from numbers import Integral
+from os import PathLike, fspath
 from typing import Any, TypeAlias
 
+import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, check_memory
 
 from ..._core.parameters import Seed
 from ..._core.patches import Patches
@@ -22,10 +25,17 @@ from .random import RandomPatchDictionary, draw_atoms
 
 #: What a ``dictionary`` parameter may be.
 AtomSource: TypeAlias = ArrayLike | BaseEstimator | None
+#: What a ``memory`` parameter may be.
+Cache: TypeAlias = str | PathLike[str] | joblib.Memory | None
 
 
 def find_atoms(
-    X: Any, rows: np.ndarray, dictionary: Any, random_state: Seed, for_gram: bool = True
+    X: Any,
+    rows: np.ndarray,
+    dictionary: Any,
+    random_state: Seed,
+    for_gram: bool = True,
+    memory: Cache = None,
 ) -> np.ndarray:
     """Take atoms from the step before, else from ``dictionary``, else from the rows.
 
@@ -42,7 +52,7 @@ def find_atoms(
         for name in ("n_components", "n_clusters") if for_gram else ():
             if isinstance(count := getattr(dictionary, name, None), Integral):
                 check_gram_size(int(count))
-        atoms = _learn(dictionary, X, rows, random_state)
+        atoms = _learn(dictionary, X, rows, random_state, memory)
     elif np.isscalar(dictionary):
         raise ValueError(
             "dictionary must be an array of atoms, an estimator such as "
@@ -84,13 +94,27 @@ def warn_if_fitted(dictionary: Any) -> None:
     )
 
 
-def _learn(dictionary: Any, X: Any, rows: np.ndarray, random_state: Seed) -> np.ndarray:
+def _learn(
+    dictionary: Any, X: Any, rows: np.ndarray, random_state: Seed, memory: Cache
+) -> np.ndarray:
     warn_if_fitted(dictionary)
     learner = clone(dictionary)
     if not isinstance(learner, FrozenEstimator):
         if learner.get_params().get("random_state", 0) is None:
             learner.set_params(random_state=random_state)
-        learner.fit(X if isinstance(learner, Dictionary) else rows.copy())
+        if memory is None:
+            learner = _fit_learner(learner, X, rows)
+        else:
+            cache = check_memory(
+                fspath(memory) if isinstance(memory, PathLike) else memory
+            )
+            # joblib's own hash of the rows would take longer than coding them.
+            digest = hashlib.sha256(np.ascontiguousarray(rows).data).hexdigest()
+            layout = vars(X) | {"data": None} if isinstance(X, Patches) else None
+            fit = cache.cache(_fit_learner, ignore=["X", "rows"])
+            learner = fit(
+                learner, X, rows, (digest, rows.shape, rows.dtype.str, layout)
+            )
     for name in ("components_", "cluster_centers_"):
         if hasattr(learner, name):
             return getattr(learner, name)
@@ -99,3 +123,11 @@ def _learn(dictionary: Any, X: Any, rows: np.ndarray, random_state: Seed) -> np.
         "Pass an array of atoms, or an estimator that learns them; fit one before "
         "you freeze it."
     )
+
+
+def _fit_learner(
+    learner: BaseEstimator, X: Any, rows: np.ndarray, key: object = None
+) -> BaseEstimator:
+    """Fit a learner. For a cache, ``key`` stands for the samples."""
+    learner.fit(X if isinstance(learner, Dictionary) else rows.copy())
+    return learner

@@ -29,7 +29,13 @@ from ..._solvers.blocks import decode_all, encode_blocks, join_blocks
 from ..._solvers.coder import Coder, Encoding
 from ..._solvers.gpu import check_device, is_gpu_tensor, on_host
 from ..dictionaries.handover import Decoded, WithAtoms
-from ..dictionaries.sources import AtomSource, check_atoms, find_atoms, warn_if_fitted
+from ..dictionaries.sources import (
+    AtomSource,
+    Cache,
+    check_atoms,
+    find_atoms,
+    warn_if_fitted,
+)
 
 CoderT = TypeVar("CoderT", bound=Coder)
 
@@ -46,7 +52,7 @@ class Encoder(
 
     This class finds the atoms, checks the input, runs the coder on threads and gives
     back what came in: a matrix, ``Patches``, a CUDA tensor or a Dask array. A subclass
-    may take ``dictionary``, ``sparse_output``, ``n_jobs``, ``verbose`` and
+    may take ``dictionary``, ``sparse_output``, ``n_jobs``, ``verbose``, ``memory`` and
     ``random_state`` as parameters; they mean what they do in ``OMPEncoder``.
     """
 
@@ -58,6 +64,7 @@ class Encoder(
     device: str = "cpu"
     n_jobs: int | None = None
     verbose: bool = False
+    memory: Cache = None
     random_state: Seed = None
     #: The parameter, in the data's units, that ``fit`` chooses if it is None.
     _level: str | None = None
@@ -140,7 +147,7 @@ class Encoder(
         source = X if isinstance(X, WithAtoms | Patches) else rows
         dictionary = on_host(self.dictionary)
         self.components_ = find_atoms(
-            source, rows, dictionary, self.random_state, self._needs_gram
+            source, rows, dictionary, self.random_state, self._needs_gram, self.memory
         )
         atoms = self._atoms[float_dtype(rows.dtype)]
         if self._needs_gram:

@@ -16,7 +16,7 @@ from ..._solvers.atoms import Atoms
 from ..._solvers.blocks import encode_all
 from ..._solvers.calibration import calibrate
 from ..._solvers.lasso import VARIANTS, LassoCoder
-from ..dictionaries.sources import AtomSource
+from ..dictionaries.sources import AtomSource, Cache
 from .base import Encoder, count_values
 
 
@@ -49,7 +49,7 @@ class CGSparseCoder(Encoder[LassoCoder]):
         minimum, with exact zeros. ``"paper"`` is Fletcher-Reeves on the signs, with an
         exact line search; it stalls above the minimum, with dense codes that need
         ``dumping_factor``. Without that, its default λ is the other variant's.
-    sparse_output, n_jobs, verbose, random_state
+    sparse_output, n_jobs, verbose, memory, random_state
         As in :class:`OMPEncoder`.
 
     Attributes
@@ -88,6 +88,7 @@ class CGSparseCoder(Encoder[LassoCoder]):
         sparse_output: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
+        memory: Cache = None,
         random_state: Seed = None,
     ) -> None:
         self.dictionary = dictionary
@@ -100,6 +101,7 @@ class CGSparseCoder(Encoder[LassoCoder]):
         self.sparse_output = sparse_output
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.memory = memory
         self.random_state = random_state
 
     def _check_parameters(self) -> None:

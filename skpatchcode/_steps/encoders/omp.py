@@ -11,7 +11,8 @@ from ..._solvers.atoms import Atoms
 from ..._solvers.budget import count_budgets, spend_budgets
 from ..._solvers.coder import Coder, Encoding
 from ..._solvers.omp import OMPCoder, omp_coder
-from ..dictionaries.sources import AtomSource
+from ..._solvers.orthonormal import keep_largest, needs_no_pursuit
+from ..dictionaries.sources import AtomSource, Cache
 from .base import Encoder
 
 
@@ -47,6 +48,9 @@ class OMPEncoder(Encoder[OMPCoder]):
         The number of threads. None uses this process's share of the cores.
     verbose : bool, default=False
         Whether to show a progress bar.
+    memory : str, path or joblib.Memory, default=None
+        A folder that keeps what a ``dictionary`` estimator learns, for a later
+        ``fit`` with the same learner and patches.
     random_state : int, RandomState or None, default=None
         Seeds the default dictionary, or a ``dictionary`` that has no seed.
 
@@ -79,6 +83,7 @@ class OMPEncoder(Encoder[OMPCoder]):
         device: str = "cpu",
         n_jobs: int | None = None,
         verbose: bool = False,
+        memory: Cache = None,
         random_state: Seed = None,
     ) -> None:
         self.dictionary = dictionary
@@ -91,6 +96,7 @@ class OMPEncoder(Encoder[OMPCoder]):
         self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.memory = memory
         self.random_state = random_state
 
     def _check_parameters(self) -> None:
@@ -130,6 +136,5 @@ class OMPEncoder(Encoder[OMPCoder]):
             return super()._encode(coder, rows, patches)
         pursuit = self._pursuit(coder.atoms).on(coder.device)
         budgets = count_budgets(self.compression_ratio, patches.image_sizes)
-        return spend_budgets(
-            pursuit, rows, patches.indptr, budgets, self.n_jobs, self.verbose
-        )
+        spend = keep_largest if needs_no_pursuit(pursuit) else spend_budgets
+        return spend(pursuit, rows, patches.indptr, budgets, self.n_jobs, self.verbose)

@@ -7,7 +7,7 @@ from ..._core.patches import Patches
 from ..._solvers.atoms import Atoms
 from ..._solvers.calibration import calibrate
 from ..._solvers.threshold import ThresholdCoder
-from ..dictionaries.sources import AtomSource
+from ..dictionaries.sources import AtomSource, Cache
 from .base import Encoder, count_values
 
 
@@ -30,7 +30,7 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
         an average, not a cap.
     split_sign : bool, default=False
         Whether to append max(0, −Dᵀx − α), which doubles the columns.
-    sparse_output, device, n_jobs, verbose, random_state
+    sparse_output, device, n_jobs, verbose, memory, random_state
         As in :class:`OMPEncoder`.
 
     Attributes
@@ -65,6 +65,7 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
         device: str = "cpu",
         n_jobs: int | None = None,
         verbose: bool = False,
+        memory: Cache = None,
         random_state: Seed = None,
     ) -> None:
         self.dictionary = dictionary
@@ -75,6 +76,7 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
         self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.memory = memory
         self.random_state = random_state
 
     def _check_parameters(self) -> None:

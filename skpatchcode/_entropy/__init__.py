@@ -1,0 +1,1 @@
+"""Quantised codes as few bytes. Every decision is made in integer arithmetic."""

@@ -1,0 +1,223 @@
+"""Quantised ``Patches`` as bytes, and back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._core.matrices import check_codes
+from .._core.patches import Patches, offsets
+from .._kernels.jit import kernel
+from .._steps.quantizer import from_integers, mean_fields, to_integers
+from .._tiling.grid import Size, grid_corners
+from .contexts import MAX_ENTRIES, read_matrix, write_matrix
+from .streams import Reader, Writer
+
+# Sums and differences of a few such integers still fit in 53 bits.
+_MAX_INTEGER = 2**50
+
+
+class Form(NamedTuple):
+    """What all the images of some ``Patches`` share, which the bytes leave out."""
+
+    patch_shape: Size
+    n_axes: int
+    stride: Size | None
+    sigmas: tuple[float, ...]
+    stacked: bool
+    n_codes: int
+    dtype: str
+    is_sparse: bool
+    has_means: bool
+    has_background: bool
+    mark: str | None
+
+
+def pack_patches(patches: Patches) -> tuple[Form, bytes] | None:
+    """Return the entropy-coded patches, or None unless that would keep their values."""
+    if patches.step_sizes is None or not patches.is_coded:
+        return None
+    patches.validate()
+    codes = check_codes(patches.data)
+    form = Form(
+        patches.patch_shape,
+        len(patches.patch_size),
+        patches.stride,
+        patches.sigmas,
+        patches.stacked,
+        codes.shape[1],
+        codes.dtype.name,
+        sparse.issparse(patches.data),
+        patches.means is not None,
+        patches.background is not None,
+        patches.mark,
+    )
+    integers = to_integers(replace(patches, data=codes))
+    if not _is_exact(integers, replace(patches, data=codes), form):
+        return None
+
+    writer, shapes = Writer(), patches.image_shapes.astype(np.int64)
+    writer.integers(np.array([len(patches)]))
+    writer.integers(shapes.T)
+    for plane in np.frombuffer(patches.step_sizes.astype("<f8").tobytes(), "16u1").T:
+        writer.symbols(plane)
+    if form.stride is None:
+        writer.integers(np.diff(patches.indptr))
+        writer.integers(patches.positions.T)
+    widths = _widths(form, shapes, patches.indptr)
+    for name, means, _ in mean_fields(integers):
+        errors = _predict(means.astype(np.int64), widths[name], False)
+        write_matrix(writer, sparse.csr_array(errors), widths[name], [1])
+    writer.integers(np.array(strides := _atom_strides(patches)))
+    write_matrix(writer, integers.data, widths["means"], strides)
+    return form, writer.finish()
+
+
+def unpack_patches(
+    form: Form, data: bytes, check_size: Callable[[np.ndarray, float, float], None]
+) -> Patches:
+    """Undo :func:`pack_patches`, unless ``check_size`` raises.
+
+    That gets the images' shapes, the count of patches, and that of all the numbers to
+    be made, before any memory is spent on them.
+    """
+    reader, size = Reader(data), form.patch_shape[: form.n_axes]
+    n_images = int(reader.integers(1)[0])
+    shapes = reader.integers(n_images * len(size)).reshape(-1, n_images).T.copy()
+    if (shapes < size).any():
+        raise ValueError("one of its images is smaller than the patch")
+    planes = reader.symbols(16 * n_images).astype(np.uint8).reshape(16, -1)
+    step_sizes = np.frombuffer(planes.T.tobytes(), "<f8").astype(float).reshape(-1, 2)
+    if form.stride is None:
+        counts = reader.integers(n_images)
+    else:
+        counts = _grids(shapes, size, form.stride).prod(axis=1, dtype=float)
+    n_patches, n_channels = (
+        counts.sum(dtype=float),
+        math.prod(form.patch_shape[len(size) :]),
+    )
+    n_cells = (
+        form.has_background * _grids(shapes, size, size).prod(axis=1, dtype=float).sum()
+    )
+    n_numbers = n_patches * (len(size) + 2) + (n_patches + n_cells) * n_channels
+    n_numbers += form.n_codes * (2 if form.is_sparse else 2 + n_patches)
+    check_size(shapes, n_patches, n_numbers)
+    indptr = offsets(counts)
+    if int(indptr[-1]) * form.n_codes > MAX_ENTRIES:
+        raise ValueError(f"its codes have over {MAX_ENTRIES:,} entries")
+    if form.stride is None:
+        positions = reader.integers(indptr[-1] * len(size)).reshape(len(size), -1).T
+    else:
+        positions = _corners(shapes, size, form.stride)
+
+    widths = _widths(form, shapes, indptr)
+    means: dict[str, np.ndarray | None] = {"means": None, "background": None}
+    for name, is_there in zip(
+        means, (form.has_means, form.has_background), strict=True
+    ):
+        if is_there:
+            errors = read_matrix(reader, n_channels, widths[name], [1]).toarray()
+            means[name] = _predict(errors, widths[name], True)
+    strides = reader.integers(len(size) + 1).tolist()
+    integers = Patches(
+        read_matrix(reader, form.n_codes, widths["means"], strides),
+        indptr,
+        np.ascontiguousarray(positions, np.int32),
+        shapes,
+        form.patch_shape,
+        means["means"],
+        means["background"],
+        form.stride,
+        form.sigmas,
+        form.stacked,
+        is_coded=True,
+        mark=form.mark,
+        step_sizes=step_sizes,
+    )
+    with np.errstate(all="ignore"):  # Damaged steps give values that are refused later.
+        patches = from_integers(integers, np.dtype(form.dtype))
+        patches = replace(patches, step_sizes=step_sizes.astype(form.dtype))
+    return patches if form.is_sparse else replace(patches, data=patches.data.toarray())
+
+
+def _is_exact(integers: Patches, patches: Patches, form: Form) -> bool:
+    """Tell whether the integers can be stored, and the values were not edited since."""
+    back = from_integers(integers, patches.data.dtype)
+    parts = [integers.data.data, *(means for _, means, _ in mean_fields(integers))]
+    if (
+        math.prod(patches.data.shape) > MAX_ENTRIES
+        or max(np.abs(part).max(initial=0) for part in parts) > _MAX_INTEGER
+        or not np.array_equal(back.data.data, patches.data.data)
+    ):
+        return False
+    for name, means, _ in mean_fields(patches):
+        rounding = 4 * np.finfo(form.dtype).eps * np.abs(means).sum(axis=1)
+        if (np.abs(getattr(back, name) - means) > rounding[:, None]).any():
+            return False
+    return form.stride is None or np.array_equal(
+        patches.positions,
+        _corners(patches.image_shapes, patches.patch_size, form.stride),
+    )
+
+
+def _atom_strides(patches: Patches) -> list[int]:
+    """Return how the atoms would be laid out if they were the DCT's."""
+    per_channel = max(patches.data.shape[1] // patches.n_channels, 1)
+    excess = (per_channel / math.prod(patches.patch_size)) ** (
+        1 / len(patches.patch_size)
+    )
+    counts = [max(int(side * excess + 1e-9), 1) for side in patches.patch_size[:0:-1]]
+    return [*np.cumprod([1, *counts]).tolist(), per_channel]
+
+
+def _grids(shapes: np.ndarray, size: Size, stride: Size) -> np.ndarray:
+    """Count each image's patches along each axis."""
+    return 1 - (np.array(size) - shapes) // stride
+
+
+def _corners(shapes: np.ndarray, size: Size, stride: Size) -> np.ndarray:
+    keys = list(map(tuple, shapes.tolist()))
+    corners = {shape: grid_corners(shape, size, stride) for shape in set(keys)}
+    return np.concatenate([corners[shape] for shape in keys])
+
+
+def _widths(
+    form: Form, shapes: np.ndarray, indptr: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return how far back the patch above each patch is, and likewise for the cells."""
+    size = form.patch_shape[: form.n_axes]
+
+    def on_grid(stride: Size) -> np.ndarray:
+        grids = _grids(shapes, size, stride)
+        widths = grids[:, -1] if form.n_axes > 1 else np.ones(len(grids), np.int64)
+        return np.repeat(widths, grids.prod(axis=1))
+
+    widths = {
+        "means": on_grid(form.stride) if form.stride else np.ones(indptr[-1], np.int64)
+    }
+    return widths | ({"background": on_grid(size)} if form.has_background else {})
+
+
+@kernel
+def _predict(given: np.ndarray, widths: np.ndarray, undo: bool) -> np.ndarray:
+    """Subtract, or add back, the median of left, above and left + above - corner.
+
+    This is the predictor of Weinberger, Seroussi and Sapiro's LOCO-I.
+    """
+    result = given.copy()
+    means = result if undo else given
+    for row in range(1, len(given)):
+        up = row - widths[row] if widths[row] < row else row - 1
+        for c in range(given.shape[1]):
+            left, above, corner = (
+                means[row - 1, c],
+                means[up, c],
+                means[max(up - 1, 0), c],
+            )
+            low, high = min(left, above), max(left, above)
+            guess = min(max(left + above - corner, low), high)
+            result[row, c] += guess if undo else -guess
+    return result

@@ -1,0 +1,191 @@
+"""Round codes and means to multiples of a step, so that they take few bytes."""
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import fft, sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from .._core.matrices import check_codes, to_sparse
+from .._core.output import MatrixOutputMixin
+from .._core.parameters import check_real
+from .._core.patches import Patches, check_patches
+
+
+class CodeQuantizer(
+    MatrixOutputMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator
+):
+    """Round an encoder's codes, and the patches' means, to multiples of a step.
+
+    The values keep their units. :func:`~skpatchcode.io.save_codes` stores such
+    ``Patches`` as entropy-coded integers, and
+    :func:`~skpatchcode.metrics.bits_per_pixel` gives that size.
+
+    Parameters
+    ----------
+    step : float, default=None
+        The codes' step. A mean is rounded as the weight of a flat unit atom would be,
+        in brightness and colour differences. None takes the step from each image's
+        codes (each row's, for a matrix): 1.5 times their 3% quantile in magnitude, or
+        a quarter of their median if that is more.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The length of a patch's code.
+
+    Examples
+    --------
+    >>> CodeQuantizer(step=2).fit_transform([[4.4, -0.7, -1.2]])
+    array([[ 4.,  0., -2.]])
+    """
+
+    __module__ = "skpatchcode"
+
+    def __init__(self, step: float | None = None) -> None:
+        self.step = step
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Check the parameter and the codes; there is nothing to learn."""
+        self._check_input(X, reset=True)
+        return self
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the codes as they are: they are already in the encoder's units."""
+        return replace(X, step_sizes=None) if isinstance(X, Patches) else X
+
+    def _transform(self, X: Any) -> Any:
+        given = self._check_input(X, reset=False)
+        codes = check_codes(given)
+        if isinstance(X, Patches):
+            steps = self._code_steps(codes.data, codes.indptr[X.indptr])
+            limits = np.finfo(codes.dtype)
+            both = self._step_sizes(X, steps).clip(limits.tiny, limits.max)
+            patches = replace(X, data=codes, step_sizes=both.astype(codes.dtype))
+            rounded = from_integers(to_integers(patches), codes.dtype)
+            data = rounded.data if sparse.issparse(given) else rounded.data.toarray()
+            return replace(rounded, data=data)
+        steps = self._code_steps(codes.data, codes.indptr)
+        integers = _rescale(codes, np.arange(len(steps) + 1), steps)
+        codes = _rescale(integers, np.arange(len(steps) + 1), steps, codes.dtype)
+        arrays = codes.data, codes.indices, codes.indptr
+        matrix = to_sparse(arrays, codes.shape[1], bare=True)
+        return matrix if sparse.issparse(given) else matrix.toarray()
+
+    def _check_input(self, X: Any, reset: bool) -> Any:
+        check_real("step", self.step, "(0, inf)", optional=True)
+        is_patches = isinstance(X, Patches)
+        return validate_data(
+            self,
+            check_patches(X, self, coded=True).data if is_patches else X,
+            reset=reset,
+            accept_sparse="csr",
+            ensure_min_samples=0 if is_patches else 1,
+        )
+
+    def _code_steps(self, values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
+        if self.step is not None:
+            return np.full(len(indptr) - 1, float(self.step))
+        return _choose_steps(values, indptr)
+
+    def _step_sizes(self, patches: Patches, steps: np.ndarray) -> np.ndarray:
+        """Return the codes' steps beside the means'."""
+        for_means = steps / math.sqrt(math.prod(patches.patch_size))
+        if self.step is not None:
+            return np.column_stack([steps, for_means])
+        # An image may have no codes, and atoms need not be of unit length.
+        for_means = np.minimum(for_means, _coarsest_mean_steps(patches))
+        both = np.column_stack([steps, for_means])
+        mantissas, exponents = np.frexp(np.where(np.isinf(both), 1, both))
+        return np.ldexp(
+            np.floor(mantissas * 2**10), exponents - 10
+        )  # Few bits to store.
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def to_integers(patches: Patches) -> Patches:
+    """Return sparse codes and means in whole ``step_sizes``, as float64."""
+    assert patches.step_sizes is not None
+    for_codes, for_means = patches.step_sizes.astype(float).T
+    means = {
+        name: np.rint(
+            fft.dct(values.astype(float), norm="ortho")
+            / np.repeat(for_means, np.diff(indptr))[:, None]
+        )
+        for name, values, indptr in mean_fields(patches)
+    }
+    codes = _rescale(patches.data, patches.indptr, for_codes)
+    return replace(patches, data=codes, **means)
+
+
+def from_integers(integers: Patches, dtype: np.dtype) -> Patches:
+    """Undo :func:`to_integers`."""
+    assert integers.step_sizes is not None
+    for_codes, for_means = integers.step_sizes.astype(float).T
+    means = {
+        name: fft.idct(
+            values * np.repeat(for_means, np.diff(indptr))[:, None], norm="ortho"
+        ).astype(dtype)
+        for name, values, indptr in mean_fields(integers)
+    }
+    codes = _rescale(integers.data, integers.indptr, for_codes, dtype)
+    return replace(integers, data=codes, **means)
+
+
+def mean_fields(patches: Patches) -> list[tuple[str, np.ndarray, np.ndarray]]:
+    """List the fields that hold means, each with its values and its images' rows."""
+    fields = [
+        ("means", patches.means, patches.indptr),
+        ("background", patches.background, patches.background_indptr),
+    ]
+    return [(name, own, indptr) for name, own, indptr in fields if own is not None]
+
+
+def _rescale(
+    codes: sparse.csr_array,
+    indptr: np.ndarray,
+    steps: np.ndarray,
+    dtype: np.dtype | None = None,
+) -> sparse.csr_array:
+    """Count each image's codes in its step or, given a dtype, multiply them out."""
+    steps = np.repeat(steps, np.diff(codes.indptr[indptr]))
+    values = np.rint(codes.data / steps) if dtype is None else codes.data * steps
+    result = sparse.csr_array(
+        (values, codes.indices, codes.indptr), codes.shape, dtype, copy=True
+    )
+    result.eliminate_zeros()
+    return result
+
+
+def _choose_steps(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
+    """Return a step for each group of values, which is infinite for an empty one."""
+    counts = np.diff(indptr)
+    # One sort serves all groups: a key is the group, then a magnitude's first 32 bits.
+    groups = np.repeat(np.arange(len(counts)) << 32, counts)
+    keys = np.sort(groups | np.abs(values, dtype=float).view(np.int64) >> 31)
+    ordered = np.append(((keys & 2**32 - 1) << 31).view(float), np.inf)
+    low, median = (ordered[indptr[:-1] + (counts * q).astype(int)] for q in (0.03, 0.5))
+    # Of the factors from 0.9 to 1.7, this gave photographs the least error for their
+    # bytes. The median serves codes that reach down to zero, as the L1 penalty's do.
+    return np.where(counts > 0, np.maximum(1.5 * low, median / 4), np.inf)
+
+
+def _coarsest_mean_steps(patches: Patches) -> np.ndarray:
+    """Return steps that leave an image's means 16 levels, or 16 bits if it is flat."""
+    high, low = np.full(len(patches), -np.inf), np.full(len(patches), np.inf)
+    for _, values, indptr in mean_fields(patches):
+        owners = np.repeat(np.arange(len(patches)), np.diff(indptr) * values.shape[1])
+        np.maximum.at(high, owners, values.ravel().astype(float))
+        np.minimum.at(low, owners, values.ravel().astype(float))
+    steps = np.maximum((high - low) / 16, np.maximum(high, -low) / 2**16)
+    return np.where(steps > 0, steps, np.inf)
