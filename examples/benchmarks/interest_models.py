@@ -54,9 +54,7 @@ def compare(name, model, peer, lines):
 
 def cost_per_gradient(model, lines):
     """Divide the whole fit's time by its passes through the network."""
-    with mock.patch.object(
-        _network, "backpropagate", wraps=_network.backpropagate
-    ) as spy:
+    with mock.patch.object(_network, "_evaluate", wraps=_network._evaluate) as spy:
         model._fit_lines(lines)
     passes = sum(len(call.args[1]) for call in spy.call_args_list) / lines.shape[1]
     elapsed = race({"fit": partial(model._fit_lines, lines)})[0]["fit"]

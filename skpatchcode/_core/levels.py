@@ -1,7 +1,7 @@
 """The levels of a set of images: its range, its white, and whether its scale changed.
 
-Each function takes a stack or a list of images, in any dtype. NaN and infinity are
-passed over, and so are a few extreme pixels.
+The images are a stack or a list, in any dtype. NaN and infinity are passed over, and
+so are a few extreme pixels.
 """
 
 import math
@@ -15,7 +15,7 @@ from .patches import Patches
 _TAIL = 0.001
 # Fewer values than this, a 4×4 patch, cannot show that one of them is an outlier.
 _MIN_VALUES = 16
-_MAX_SAMPLE = 2**14
+_MAX_SAMPLE = 2**13
 # The scales that floats come on. Noise and resampling overshoot them, by up to half.
 _FULL_SCALES, _OVERSHOOT = (1, 255, 65535), 1.5
 # Filters and picture content alone can make one set this many times another's size.
@@ -124,7 +124,7 @@ def check_scale(name: str, fitted: Scale | None, X: Images | Patches) -> None:
     (low, low_step), (high, high_step) = sorted([fitted[1:], (top, step)])
     scale = _full_scale(low / _OVERSHOOT)
     is_fine = 0 < low_step < max(high_step, 1) * _FINE_STEP
-    if top > peak * _HEADROOM:
+    if top > peak * _HEADROOM:  # A fit on whole numbers up to 1 may have been dark.
         is_offset = np.ptp(sample) < peak * _HEADROOM < np.abs(sample).min()
         is_plausible = (is_fine or low > _OVERSHOOT) and not is_offset
     elif top < fitted_top / _HEADROOM:  # A matrix may lack the means, and look dark.
@@ -155,7 +155,8 @@ def _top_and_step(rows: np.ndarray) -> tuple[float, float]:
     top = _percentile(np.abs(rows[rows != 0]), 99)
     gaps = np.diff(np.sort(rows, axis=1), axis=1)
     gaps = gaps[gaps > 1e-4 * top]  # Smaller ones may be float32's rounding error.
-    return top, _percentile(gaps, 1) if len(gaps) >= 100 else 0.0
+    # A single small patch is too little to judge by.
+    return top, _percentile(gaps, 1) if rows.size >= 128 else 0.0
 
 
 def _percentile(values: np.ndarray, percent: int) -> float:

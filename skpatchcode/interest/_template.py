@@ -119,6 +119,7 @@ def locate_template(
         if origins is None:
             known = search_everywhere(image, posed)
             n_tried += known.size
+            position = _best_position(image, posed, known)
         else:
             relief = posed[..., 0] - np.nanmean(posed)
             peaks = select_peaks(relief, 1.0, rounding, InterestPointDetector().sigma)
@@ -126,7 +127,7 @@ def locate_template(
             starts = (origins[:, None] - anchors).reshape(-1, 2)
             known = climb_from(image, posed, starts, n_climbs)
             n_tried += int(np.count_nonzero(known > -np.inf))
-        position = _best_position(image, posed, known)
+            position = divmod(int(known.argmax()), known.shape[1])
         correlation = float(known[position].clip(-1, 1))
         if best is None or correlation > best.correlation:
             box = len(posed), posed.shape[1]

@@ -52,7 +52,7 @@ def _bound(
     x, in_scene = _standardise(scene, dtype)
     y, in_template = _standardise(template, float)
     y /= np.linalg.norm(y)
-    size = np.count_nonzero(in_template) * len(y)
+    size = int(np.count_nonzero(in_template)) * len(y)
     error = _FFT_ERROR * math.sqrt(np.vdot(x, x))
     floor = 3 * error * math.sqrt(size) * 2.0**-52  # The error of a spread, in float64.
     error *= float(np.finfo(dtype).eps)
@@ -62,7 +62,8 @@ def _bound(
         spreads = _box_spreads(x, template.shape, size)
         spreads -= floor
     else:
-        x, count, sum_y, spread_y = x.astype(float), size, 0.0, 1.0
+        x = x.astype(float)
+        count, sum_y, spread_y = map(np.array, (size, 0.0, 1.0))
         if not in_scene.all():
             count, sum_y, sum_yy = (
                 _slide(in_scene * 1.0, v.sum(axis=0, keepdims=True))
