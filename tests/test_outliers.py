@@ -29,12 +29,6 @@ def pair(request):
     return clean, spoilt
 
 
-@pytest.fixture(autouse=True)
-def _known_failures(request):
-    if "fit-raw" in request.node.name:
-        request.applymarker(pytest.mark.xfail(strict=True))
-
-
 def each(name, **cases):
     return pytest.mark.parametrize(name, cases.values(), ids=list(cases))
 
