@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._kernels.energy import row_energies
-from .._kernels.jit import read_only
+from .._kernels.jit import aligned_empty, read_only
+from .._kernels.lanes import WIDE_BYTES
 from .._kernels.products import correlate_all, empty_products, pack
 from .gpu import find_gpu
 
@@ -41,7 +42,8 @@ class Atoms:
     """
 
     def __init__(self, source: np.ndarray, dtype: DTypeLike) -> None:
-        self.source, self.dtype = source, np.dtype(dtype)
+        self.source = source
+        self.dtype: np.dtype = np.dtype(dtype)
 
     @cached_property
     def given(self) -> np.ndarray:
@@ -93,6 +95,20 @@ class Atoms:
         limit = 32 * np.finfo(self.dtype).eps
         n_large = np.count_nonzero((self.gram > limit) | (self.gram < -limit))
         return n_large == len(self.source) and bool(self.inverse_norms.all())
+
+    @cached_property
+    def squared_panels(self) -> np.ndarray:
+        """The squares of the values in ``panels``."""
+        return pack(self.unit**2, wide=True)
+
+    @cached_property
+    def wide_panels(self) -> np.ndarray:
+        """The same as ``panels``, with a wide vector of atoms in each."""
+        shape = -1, WIDE_BYTES // self.panels[0, 0].nbytes, *self.panels.shape[1:]
+        grouped = self.panels.reshape(shape).swapaxes(1, 2)
+        panels = aligned_empty(grouped.shape, self.dtype)
+        panels[:] = grouped
+        return read_only(panels.reshape(*grouped.shape[:2], -1))
 
     @cached_property
     def gram(self) -> np.ndarray:

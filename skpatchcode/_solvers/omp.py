@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from .._core.errors import ParameterError
 from .atoms import Atoms
 from .blocks import encode_all
 from .coder import Coder, Encoding
 from .codes import Codes
 from .cpu import omp
-from .cpu.omp import Budgets, Pursuit, Rules
+from .cpu.omp import Budgets, Pursuit
+from .cpu.omp_steps import Rules
 from .cpu.residuals import to_residuals
 
 
@@ -22,10 +24,21 @@ class OMPCoder(Coder):
     max_residual: float = 0.0
     max_relative_residual: float = 0.0
     by_residual: bool = False
+    positive: bool = False
     #: The atoms that a row is likely to take, if it is likely to stop early.
     likely_atoms: int | None = None
 
     has_gpu_kernel = True
+
+    def __post_init__(self) -> None:
+        if self.device != "cpu" and (self.positive or self.ignores_missing):
+            raise ParameterError(
+                "{positive} and {missing} work on the CPU only, not with {device} or "
+                "CUDA tensors.",
+                positive=True,
+                missing="ignore",
+                device=self.device,
+            )
 
     def encode(self, rows: np.ndarray) -> Encoding:
         """Code a block of rows."""
@@ -34,7 +47,7 @@ class OMPCoder(Coder):
     def pursue(self, rows: np.ndarray, budgets: Budgets | None = None) -> Pursuit:
         """Code rows, within further limits. Only the CPU takes groups of several."""
         limits = self.max_atoms, self.max_residual, self.max_relative_residual
-        rules = Rules(*limits, self.by_residual)
+        rules = Rules(*limits, self.by_residual, self.positive, self.ignores_missing)
         if self.device == "cpu" or (budgets and len(budgets.sizes) < len(rows)):
             return omp.pursue(rows, self.atoms, rules, budgets)
         from .gpu.omp import pursue
@@ -45,7 +58,8 @@ class OMPCoder(Coder):
     def work(self) -> float:
         """The multiply-adds that coding a row takes."""
         count = self.likely_atoms or self.max_atoms
-        return self._work(self.atoms.source.shape[1] + 2 * count**2)
+        products = 1 + count * self.ignores_missing
+        return self._work(products * self.atoms.source.shape[1] + 2 * count**2)
 
 
 def default_count(n_features: int) -> int:
@@ -60,6 +74,8 @@ def omp_coder(
     max_relative_residual: float | None = None,
     *,
     selection: str = "residual",
+    positive: bool = False,
+    ignores_missing: bool = False,
     has_budget: bool = False,
 ) -> OMPCoder:
     """Return the coder for limits as users write them, where None is no limit."""
@@ -73,7 +89,9 @@ def omp_coder(
         float(max_residual or 0),
         float(max_relative_residual or 0),
         selection == "residual",
+        bool(positive),
         min(most, max(10, most // 8)) if stops_early else None,
+        ignores_missing=ignores_missing,
     )
 
 

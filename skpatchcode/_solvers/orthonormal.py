@@ -10,7 +10,7 @@ from .._kernels.products import correlate_all, empty_products
 from .blocks import read_block
 from .coder import Encoding
 from .codes import Codes
-from .cpu.omp import NOISE
+from .cpu.omp_steps import NOISE
 from .omp import OMPCoder
 
 # With fewer atoms the pursuit itself is about as quick, and quicker on small images.
@@ -19,17 +19,9 @@ _MIN_ATOMS = 128
 
 def needs_no_pursuit(coder: OMPCoder) -> bool:
     """Tell whether a budget is the only limit on many orthonormal atoms."""
-    has_options = any(
-        getattr(coder, name, False)
-        for name in (
-            "max_residual",
-            "max_relative_residual",
-            "positive",
-            "ignores_missing",
-        )
-    )
+    has_limit = coder.max_residual or coder.max_relative_residual
     return (
-        not has_options
+        not (has_limit or coder.positive or coder.ignores_missing)
         and coder.device == "cpu"
         and coder.max_atoms == coder.n_codes >= _MIN_ATOMS
         and coder.atoms.are_orthogonal

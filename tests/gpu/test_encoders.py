@@ -132,6 +132,14 @@ def test_the_default_device_of_pytorch_changes_nothing(encoder, torch, tensor):
     assert_allclose(rebuilt.cpu(), encoder.inverse_transform(expected))
 
 
+@pytest.mark.parametrize("option", [{"positive": True}, {"missing": "ignore"}])
+def test_options_without_a_gpu_kernel_are_refused(option, tensor):
+    with pytest.raises(ValueError, match="CPU only"):
+        OMPEncoder(ATOMS, device="cuda", **option).fit(ROWS)
+    with pytest.raises(ValueError, match="CPU only"):
+        OMPEncoder(ATOMS, **option).fit(ROWS).transform(tensor(ROWS))
+
+
 def test_bad_tensors_are_refused(encoder, tensor):
     encoder.fit(ROWS)
     for value, message in [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "beyond")]:

@@ -66,7 +66,9 @@ def basis_of(bases: Basis, i: int) -> Basis:
 
 
 @inline
-def first_atom(basis: Basis, products: np.ndarray, factor: float) -> int:
+def first_atom(
+    basis: Basis, products: np.ndarray, factor: float, positive: bool | None
+) -> int:
     """Fill the table for a new row, and return the most correlated atom."""
     table, leaders, at = basis.table, no_leaders(products), fill(products, 0)
     for p in range(len(table)):
@@ -74,7 +76,7 @@ def first_atom(basis: Basis, products: np.ndarray, factor: float) -> int:
             correlations = load(products, p * wide_width(table) + lane) * factor
             store(table, (p, _CORRELATION, lane), correlations)
             store(table, (p, _REMAINING, lane), 1)
-            leaders = challenge(leaders, magnitude(correlations), at)
+            leaders = challenge(leaders, _strength(correlations, positive), at)
             at += width(table)
     return winner(leaders, table)
 
@@ -106,7 +108,12 @@ def rule_out(basis: Basis, j: int) -> None:
 
 @inline
 def next_atom(
-    basis: Basis, j: int, gram_row: np.ndarray, by_residual: bool, dependent: float
+    basis: Basis,
+    j: int,
+    gram_row: np.ndarray,
+    by_residual: bool,
+    dependent: float,
+    positive: bool | None,
 ) -> int:
     """Project the ``j``-th atom out of the table, and return the best atom left."""
     table, lower, leaders = basis.table, basis.lower[j], no_leaders(gram_row)
@@ -126,13 +133,21 @@ def next_atom(
                 squares = overlaps[k] * overlaps[k]
                 left = _subtract(table, (p, _REMAINING, k), squares, inverse_pivot)
                 new = _subtract(table, (p, _CORRELATION, k), overlaps[k], projection)
+                if positive is not None:
+                    new = where(new > 0, new, 0)
                 gains = where(left > dependent, new * new / left, 0)
                 leaders, at = challenge(leaders, gains, at), at + width(table)
         else:
             for k in range(len(overlaps)):
                 new = _subtract(table, (p, _CORRELATION, k), overlaps[k], projection)
-                leaders, at = challenge(leaders, magnitude(new), at), at + width(table)
+                leaders = challenge(leaders, _strength(new, positive), at)
+                at += width(table)
     return winner(leaders, table)
+
+
+@inline
+def _strength(correlations: Vector, positive: bool | None) -> Vector:
+    return magnitude(correlations) if positive is None else correlations
 
 
 @inline
@@ -155,6 +170,26 @@ def back_substitute(
         weight = weights[j]
         for m in range(j):
             weights[m] -= basis.lower[j, m] * weight
+
+
+@inline
+def most_correlated(basis: Basis, atoms: np.ndarray) -> int:
+    """Return which of some atoms has the highest positive correlation, or -1."""
+    best, highest = -1, 0.0
+    for t in range(len(atoms)):
+        panel, lane = _locate(atoms[t], basis.table)
+        if basis.table[panel, _CORRELATION, lane] > highest:
+            best, highest = t, basis.table[panel, _CORRELATION, lane]
+    return best
+
+
+@inline
+def spanned_energy(basis: Basis, count: int) -> float:
+    """Return the energy of the row's projection on its first atoms."""
+    energy = 0.0
+    for j in range(count):
+        energy += np.float64(basis.projections[j]) ** 2 / basis.inverse_pivots[j]
+    return energy
 
 
 @inline

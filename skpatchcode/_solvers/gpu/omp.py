@@ -8,7 +8,8 @@ import triton
 import triton.language as tl
 
 from ..codes import Codes
-from ..cpu.omp import Budgets, Pursuit, Rules, tolerances
+from ..cpu.omp import Budgets, Pursuit, tolerances
+from ..cpu.omp_steps import Rules
 from . import memory, sparse
 from .atoms import GpuAtoms
 from .omp_kernel import CLAIM, pursue_rows

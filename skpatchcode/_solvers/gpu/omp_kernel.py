@@ -8,7 +8,7 @@ own, which it uses again for each row, so that the table stays in cache.
 import triton
 import triton.language as tl
 
-from ..cpu import omp
+from ..cpu import omp_steps as omp
 
 _SMALL_PIVOT = tl.constexpr(omp.SMALL_PIVOT)
 _NOISE = tl.constexpr(omp.NOISE)

@@ -217,8 +217,9 @@ class Encoder(
         if self._level and getattr(self, self._level) is None:
             self._check_scale(on_host(tensors.read_rows(X)[:: len(X) // 256 | 1]))
         if coder.has_gpu_kernel:
+            coder = coder.on(tensors.device_name(X))
             rows: Any = tensors.read_rows(X)
-            whole = coder.on(tensors.device_name(X)).encode(rows)
+            whole = coder.encode(rows)
         else:
             whole = join_blocks(coder, self._encode(coder, on_host(X), None), len(X))
         self._warn_unfinished(whole.n_unfinished, len(X))

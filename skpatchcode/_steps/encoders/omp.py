@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._core.parameters import Seed, check_int, check_option, check_real
+from ..._core.parameters import Seed, check_flag, check_int, check_option, check_real
 from ..._core.patches import Patches
 from ..._solvers.atoms import Atoms
 from ..._solvers.budget import count_budgets, spend_budgets
@@ -39,6 +39,12 @@ class OMPEncoder(Encoder[OMPCoder]):
     selection : {"correlation", "residual"}, default="correlation"
         Take the atom most correlated with the residual, as the paper and scikit-learn
         do, or the one that leaves the smallest residual, as SPAMS does.
+    positive : bool, default=False
+        Whether codes are non-negative. After each new atom the weights are refitted by
+        non-negative least squares, and atoms that get none are dropped and not counted.
+    missing : {"raise", "ignore"}, default="raise"
+        With "ignore", NaN is a missing value. A patch is coded as if those features
+        were deleted from it and from the atoms, and decoding fills them in.
     sparse_output : bool, default=True
         Whether codes are CSR.
     device : str, default="cpu"
@@ -79,6 +85,8 @@ class OMPEncoder(Encoder[OMPCoder]):
         max_relative_residual: float | None = None,
         compression_ratio: float | None = None,
         selection: str = "correlation",
+        positive: bool = False,
+        missing: str = "raise",
         sparse_output: bool = True,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -92,6 +100,8 @@ class OMPEncoder(Encoder[OMPCoder]):
         self.max_relative_residual = max_relative_residual
         self.compression_ratio = compression_ratio
         self.selection = selection
+        self.positive = positive
+        self.missing = missing
         self.sparse_output = sparse_output
         self.device = device
         self.n_jobs = n_jobs
@@ -110,6 +120,7 @@ class OMPEncoder(Encoder[OMPCoder]):
             "compression_ratio", self.compression_ratio, "(0, inf)", optional=True
         )
         check_option("selection", self.selection, ("correlation", "residual"))
+        check_flag("positive", self.positive)
 
     def make_coder(self, atoms: Atoms) -> OMPCoder:
         """Return the solver, with ``compression_ratio`` as a limit on each row."""
@@ -126,6 +137,8 @@ class OMPEncoder(Encoder[OMPCoder]):
             self.max_residual,
             self.max_relative_residual,
             selection=self.selection,
+            positive=self.positive,
+            ignores_missing=self.missing == "ignore",
             has_budget=self.compression_ratio is not None,
         )
 
