@@ -62,19 +62,28 @@ def _count_cells(shape: Size, size: Size) -> Size:
 
 @kernel
 def _cell_means(image: np.ndarray, size: Size) -> np.ndarray:
-    depth, height, width, n_channels = image.shape
-    means = np.empty((*_count_cells(image.shape, size), n_channels))
-    for k, i, j, c in np.ndindex(means.shape):
-        first, total, count = np.nan, 0.0, 0
-        for z in _span(k, size[0], depth):
-            for y in _span(i, size[1], height):
-                for x in _span(j, size[2], width):
-                    value = image[np.uintp(z), np.uintp(y), np.uintp(x), c]
-                    if value == value:
-                        first = first if count else value
-                        total, count = total + (value - first), count + 1
-        means[k, i, j, c] = first + total / count
+    means = np.empty((*_count_cells(image.shape, size), image.shape[3]))
+    for cell in np.ndindex(means.shape):
+        mean = _cell_mean(image, cell, size, False)
+        means[cell] = mean if mean == mean else _cell_mean(image, cell, size, True)
     return means
+
+
+@inline
+def _cell_mean(image: np.ndarray, cell: Size, size: Size, skip_nan: bool) -> float:
+    """Average the differences from the first value, which are zero if it is flat."""
+    (k, i, j, c), (depth, height, width, _) = cell, image.shape
+    first = np.float64(image[k * size[0], i * size[1], j * size[2], c])
+    total, count = 0.0, 0
+    for z in _span(k, size[0], depth):
+        for y in _span(i, size[1], height):
+            for x in _span(j, size[2], width):
+                value = np.float64(image[np.uintp(z), np.uintp(y), np.uintp(x), c])
+                if skip_nan and first != first:
+                    first = value
+                if not skip_nan or value == value:
+                    total, count = total + (value - first), count + 1
+    return first + total / count
 
 
 @kernel

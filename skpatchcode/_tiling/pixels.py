@@ -13,7 +13,7 @@ from .._core.values import check_finite_rows, float_dtype
 from .._kernels.jit import kernel, read_only
 from . import windows
 from .background import cell_means, fill_gaps
-from .grid import Size
+from .grid import Size, grid_corners
 from .missing import fill_from_nearest
 
 #: The most patch values that one call makes: 16 GiB in float32.
@@ -21,7 +21,7 @@ MAX_PATCH_VALUES = 2**32
 # Moving a value costs about as much as this many multiply-adds in a matrix product.
 _WORK_PER_VALUE = 100
 # The sums of a band of this many values stay in cache.
-_BAND_VALUES = 2**16
+_BAND_VALUES = 2**17
 
 #: Part of an image, with the corners in it and the rows of the patches over it.
 _Band: TypeAlias = tuple[np.ndarray, np.ndarray, slice | np.ndarray]
@@ -41,7 +41,7 @@ def cut(images: Images, patches: Patches, n_jobs: int | None = None) -> None:
         blocks = split(len(corners), _WORK_PER_VALUE * patches.data.shape[1])
         canvas = np.ascontiguousarray(canvas)
         tasks += [(canvas, corners, owned, block) for block in blocks]
-    thread_each(cut_block, tasks, _threads_for(patches, n_jobs))
+    thread_each(cut_block, tasks, _threads_for(images, patches, n_jobs))
     if patches.means is not None and np.isnan(patches.means).any():
         for rows in map(slice, patches.indptr[:-1], patches.indptr[1:]):
             fill_from_nearest(patches.means[rows], patches.positions[rows])
@@ -72,7 +72,7 @@ def stitch(
     rows = read_only(patches.data, dtype)
     check_finite_rows(rows, indptr=patches.indptr, allow_nan=allow_nan)
     images: Images
-    if patches.stacked and (shapes == shapes[0]).all():
+    if (shapes == shapes[0]).all():
         images = np.empty((len(shapes), *shapes[0], *channels), dtype)
     else:
         images = [np.empty((*shape, *channels), dtype) for shape in shapes]
@@ -81,6 +81,9 @@ def stitch(
     def average(task: _Band) -> None:
         band, corners, chosen = task
         means = None if patches.means is None else patches.means[chosen]
+        if _are_tiles(corners, size, band.shape):
+            band[:] = 0
+            return windows.add(band, rows[chosen], corners, size, means)
         sums = np.zeros(band.shape)
         windows.add(sums, rows[chosen], corners, size, means, weights)
         if window is None:
@@ -91,7 +94,7 @@ def stitch(
         _divide(sums.reshape(-1), counts.reshape(-1), band.reshape(-1))
 
     bands = [band for own in _canvases(images, patches) for band in _bands(*own, size)]
-    thread_each(average, bands, _threads_for(patches, n_jobs))
+    thread_each(average, bands, _threads_for(images, patches, n_jobs))
 
     if patches.background is not None:
         cells = np.split(patches.background, patches.background_indptr[1:-1])
@@ -111,16 +114,19 @@ def stitch(
 
         n_jobs = threads_if_large(n_jobs, patches.image_sizes.mean())
         thread_each(fill, range(len(patches)), n_jobs)
-    return images
+    return images if patches.stacked else list(images)
 
 
 def _bands(
     canvas: np.ndarray, corners: np.ndarray, owned: slice, size: Size
 ) -> Iterator[_Band]:
     """Cut an image along its first axis, and find the patches over each band."""
+    step = max(4, _BAND_VALUES // canvas[0].size // size[0]) * size[0]
+    if len(canvas) <= step:
+        yield canvas, corners, owned
+        return
     tops = corners[:, 0].astype(np.intp)
     order = np.argsort(tops, kind="stable") if (tops[1:] < tops[:-1]).any() else None
-    step = max(4, _BAND_VALUES // canvas[0].size // size[0]) * size[0]
     edges = np.arange(0, len(canvas), step)
     spans = np.searchsorted(tops, [edges - size[0] + 1, edges + step], sorter=order)
     for top, first, last in zip(edges, *spans, strict=True):
@@ -132,6 +138,13 @@ def _bands(
             own, rows = corners[order[first:last]], owned.start + order[first:last]
         own[:, 0] -= top
         yield canvas[top : top + step], own, rows
+
+
+def _are_tiles(corners: np.ndarray, size: Size, shape: Size) -> bool:
+    """Tell whether the patches cover each pixel once, and need no averaging."""
+    if len(corners) * math.prod(size) != math.prod(shape[: len(size)]):
+        return False
+    return np.array_equal(corners, grid_corners(shape, size, size))
 
 
 @kernel
@@ -166,6 +179,6 @@ def _canvases(
     return [(images.reshape(-1, *images.shape[2:]), corners, slice(0, indptr[-1]))]
 
 
-def _threads_for(patches: Patches, n_jobs: int | None) -> int | None:
-    n_canvases = 1 if patches.stacked else len(patches)
+def _threads_for(images: Images, patches: Patches, n_jobs: int | None) -> int | None:
+    n_canvases = len(images) if isinstance(images, list) else 1
     return threads_if_large(n_jobs, patches.data.size / n_canvases / 4)
