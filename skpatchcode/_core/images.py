@@ -64,16 +64,14 @@ def _keeping_index(transform: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(self: BaseEstimator, X: Any, *args: Any, **options: Any) -> Any:
         result = transform(self, X, *args, **options)
         is_labelled = hasattr(X, "iloc") and isinstance(result, list)
-        return as_series(result, X.index) if is_labelled else result
+        return as_series(result, X) if is_labelled else result
 
     return wrapper
 
 
-def as_series(images: Images, index: Any) -> Any:
-    """Return a pandas Series of images, from which a later step takes the labels."""
-    import pandas as pd
-
-    return pd.Series(np.fromiter(images, object, len(images)), index)
+def as_series(images: Images, like: Any) -> Any:
+    """Return a pandas Series of images with another's index, for later steps."""
+    return type(like)(np.fromiter(images, object, len(images)), like.index)
 
 
 def common_dtype(images: Images) -> np.dtype:

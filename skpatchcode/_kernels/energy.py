@@ -4,49 +4,33 @@ import numpy as np
 
 from .jit import inline, kernel, read_only
 from .products import dot
-from .stencil import as_lines, filter_line
-
-
-def energies(
-    reference: np.ndarray, estimate: np.ndarray, n_filtered: int
-) -> np.ndarray:
-    """Return a (2, n) array for two stacks of one float dtype.
-
-    They first go through the Laplacian over ``n_filtered`` axes, if any.
-    """
-    out = np.zeros((2, len(reference)))
-    if n_filtered:
-        (a, n_channels), (b, _) = (
-            as_lines(x, n_filtered) for x in (reference, estimate)
-        )
-        _filtered_energies(a, b, n_channels, np.empty((2, a.shape[3]), a.dtype), out)
-    else:
-        _energies(
-            *(read_only(x).reshape(len(x), -1) for x in (reference, estimate)), out
-        )
-    return out
+from .stencil import filter_line
 
 
 @kernel
-def _energies(reference: np.ndarray, estimate: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(reference)):
-        out[0, i], out[1, i] = _signal_and_error(reference[i], estimate[i])
-
-
-@kernel
-def _filtered_energies(
+def line_energies(
     reference: np.ndarray,
     estimate: np.ndarray,
     n_channels: int,
-    lines: np.ndarray,
+    filtered: bool,
+    first: int,
     out: np.ndarray,
 ) -> None:
-    for at in np.ndindex(reference.shape[:3]):
-        filter_line(reference, at, n_channels, np.float32(0), lines[0])
-        filter_line(estimate, at, n_channels, np.float32(0), lines[1])
-        signal, error = _signal_and_error(lines[0], lines[1])
-        out[0, at[0]] += signal
-        out[1, at[0]] += error
+    """Fill (n_lines, 2) with the energies of signal and error, from line ``first`` on.
+
+    The stacks are as ``as_lines`` gives them. ``filtered`` takes their Laplacians.
+    """
+    depth, height, length = reference.shape[1:]
+    lines = np.empty((2, length * filtered), reference.dtype)
+    for k in range(len(out)):
+        slab, y = divmod(first + k, height)
+        at = slab // depth, slab % depth, y
+        if filtered:
+            filter_line(reference, at, n_channels, np.float32(0), lines[0])
+            filter_line(estimate, at, n_channels, np.float32(0), lines[1])
+            out[k, 0], out[k, 1] = _signal_and_error(lines[0], lines[1])
+        else:
+            out[k, 0], out[k, 1] = _signal_and_error(reference[at], estimate[at])
 
 
 @inline

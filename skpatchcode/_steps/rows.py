@@ -80,7 +80,7 @@ class RowsToImages(MatrixOutputMixin, StatelessTransformer):
         keeps_index = hasattr(X, "iloc") and hasattr(
             as_output(self, X, rows[:, :0]), "iloc"
         )
-        return as_series(images, X.index) if keeps_index else images
+        return as_series(images, X.iloc[:, 0]) if keeps_index else images
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return one row per image."""

@@ -29,6 +29,8 @@ def fill_gaps(
     image, covered = _as_volume(image, size), _as_volume(covered, size)[..., 0]
     size = (1, 1, *size)[-3:]
     gaps, areas = _count_gaps(covered, size)
+    if image.shape[3] > 1:
+        covered = covered.repeat(image.shape[3], axis=2)
     means = means.reshape(*areas.shape[:3], -1).astype(np.float64)
     _add_cells(image, covered, 0.0, means, size, True)
 
@@ -110,23 +112,43 @@ def _add_cells(
     size: Size,
     smooth: bool,
 ) -> None:
-    """Add the cells' values to the gaps, and that share of them to covered pixels."""
+    """Add the cells' values to the gaps, and that share of them to covered values."""
     depth, height, width, n_channels = image.shape
     fronts, backs, inward = _neighbours(depth, size[0], smooth)
     tops, bottoms, down = _neighbours(height, size[1], smooth)
     lefts, rights, across = _neighbours(width, size[2], smooth)
-    line = np.empty(cells.shape[2])
+    # Rows of cells at full width. A line of pixels lies between two neighbouring ones.
+    lines, held = np.empty((2, width * n_channels)), np.empty(2, np.int64)
     for z in range(depth):
-        plane = cells[fronts[z]]
+        plane, held[:] = cells[fronts[z]], -1
         if inward[z]:
             plane = plane + inward[z] * (cells[backs[z]] - plane)
-        for y, c in np.ndindex(height, n_channels):
-            for j in range(len(line)):
-                top = plane[tops[y], j, c]
-                line[j] = top + down[y] * (plane[bottoms[y], j, c] - top)
-            for x in range(width):
-                value = line[lefts[x]] + across[x] * (line[rights[x]] - line[lefts[x]])
-                image[z, y, x, c] += value * (share if covered[z, y, x] else 1.0)
+        for y in range(height):
+            top, bottom = np.int64(tops[y]), np.int64(bottoms[y])
+            for row in (top, bottom):
+                if held[row % 2] != row:
+                    _widen(plane[row], lefts, rights, across, lines[row % 2])
+                    held[row % 2] = row
+            own, other, part = lines[top % 2], lines[bottom % 2], down[y]
+            values, mask = image[z, y].reshape(-1), covered[z, y]
+            for x in range(len(values)):
+                value = own[x] + part * (other[x] - own[x])
+                values[x] += value * (share if mask[x] else 1.0)
+
+
+@inline
+def _widen(
+    cells: np.ndarray,
+    lefts: np.ndarray,
+    rights: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    n_channels = cells.shape[1]
+    for c in range(n_channels):
+        for x in range(len(weights)):
+            left, right = cells[lefts[x], c], cells[rights[x], c]
+            out[np.uintp(x * n_channels + c)] = left + weights[x] * (right - left)
 
 
 @kernel

@@ -1,13 +1,14 @@
 """Where patches go off the grid: on the peaks of contrast, or on given points."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from .._core.levels import value_range
 from .._kernels.gaussian import smooth
-from .._kernels.jit import read_only
-from .._kernels.stencil import laplacian
+from .._kernels.jit import kernel, read_only
+from .._kernels.stencil import filter_line
 from .grid import Size, tiles
 from .peaks import pick_peaks
 
@@ -30,29 +31,39 @@ def contrast_map(image: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
     peak, and adds nothing to the pixels around it.
     """
     contrast, outliers = np.zeros(image.shape[:2], image.dtype), []
-    for plane in np.moveaxis(np.atleast_3d(image), 2, 0):
+    margin = int(4 * max(sigmas) + 0.5) + 1  # The filters' reach.
+    areas = tiles(contrast.shape, (max(_TILE, 16 * margin),) * 2, margin)
+    for plane in np.atleast_3d(image).transpose(2, 0, 1):
         low, high = value_range([plane])
         # Rounding in the pixels themselves, and then in the filters.
-        level = max(-low, high) * len(sigmas) + (high - low) * np.dot(sigmas, sigmas)
+        level = max(-low, high) * len(sigmas) + (high - low) * math.hypot(*sigmas) ** 2
         level *= 4 * np.finfo(image.dtype).eps
         places = np.flatnonzero((plane < low) | (plane > high))
         if len(places):
             outliers.append(places)
             plane = plane.copy()
             plane.flat[places] = _median_around(plane, places).clip(low, high)
-        margin = int(4 * max(sigmas) + 0.5) + 1  # The filters' reach.
-        for tile in tiles(plane.shape, (max(_TILE, 16 * margin),) * 2, margin):
+        for tile in areas:
             centred = plane[tile.area] - low
-            total = np.zeros_like(centred)
+            total = np.zeros(centred.shape, centred.dtype)
             for sigma in sigmas:
-                response = laplacian(smooth(centred, sigma)[None])[0]
-                np.abs(response, out=response)
-                total += np.multiply(response, sigma**2, out=response)
-            total *= total > level
+                _add_response(smooth(centred, sigma), float(sigma**2), total)
+            total[total <= level] = 0
             contrast[tile.own] += total[tile.inner]
     if outliers:
         contrast.flat[np.concatenate(outliers)] = contrast.max() or 1
     return contrast
+
+
+@kernel
+def _add_response(smoothed: np.ndarray, weight: float, total: np.ndarray) -> None:
+    """Add a multiple of the magnitude of an image's Laplacian."""
+    lines, line = smoothed.reshape(1, 1, *smoothed.shape), np.empty_like(total[0])
+    factor = total.dtype.type(weight)
+    for y in range(len(total)):
+        filter_line(lines, (0, 0, y), 1, np.float32(0), line)
+        for x in range(len(line)):
+            total[y, x] += factor * abs(line[x])
 
 
 def _median_around(plane: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -62,15 +73,19 @@ def _median_around(plane: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.median(plane.flat[np.ravel_multi_index(around, plane.shape, "clip")], 1)
 
 
+@lru_cache(maxsize=1)
+def _damping(decay: float, radius: int) -> np.ndarray:
+    bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / decay) ** 2)
+    return read_only(1 - np.outer(bell, bell), np.float32)
+
+
 def contrast_peaks(
     image: np.ndarray, sigmas: tuple[float, ...], decay: float, threshold: float
 ) -> np.ndarray:
     """Return the (row, column) of each greedily chosen peak, highest first."""
     contrast = contrast_map(image, sigmas)
     contrast /= contrast.max() or 1
-    radius = min(math.ceil(4 * decay), max(contrast.shape))
-    bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / decay) ** 2)
-    damping = read_only(1 - np.outer(bell, bell), np.float32)
+    damping = _damping(decay, min(math.ceil(4 * decay), max(contrast.shape)))
     floor = max(float(threshold), float(np.finfo(np.float32).eps))
     peaks = pick_peaks(contrast.astype(np.float32, copy=False), damping, floor)
     return np.column_stack(np.divmod(peaks, contrast.shape[1]))

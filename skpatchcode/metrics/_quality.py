@@ -13,11 +13,14 @@ from .._core.images import (
     count_axes,
 )
 from .._core.parameters import check_n_axes
-from .._kernels.energy import energies
-from .._kernels.stencil import laplacian
+from .._core.threads import split, thread_each
+from .._kernels.energy import line_energies
+from .._kernels.stencil import as_lines, laplacian
 
 # Below this, the squares of float64 values may have underflowed.
 _LEAST_ENERGY = 1e-280
+# Reading a value costs about as much as this many multiply-adds in a matrix product.
+_WORK_PER_VALUE = 200
 
 
 def snr(
@@ -113,12 +116,7 @@ def measure(references: Images, estimates: Images, *, n_filtered: int) -> np.nda
                 f"{b.shape[1:]} in the estimate."
             )
     dtype = np.result_type(common_dtype(references), common_dtype(estimates))
-    squares = np.hstack(
-        [
-            energies(np.asarray(a, dtype), np.asarray(b, dtype), n_filtered)
-            for a, b in pairs
-        ]
-    )
+    squares = np.hstack([_energies(a, b, dtype, n_filtered) for a, b in pairs])
     is_sound = (squares >= _LEAST_ENERGY * (dtype == np.float64)) & (squares < np.inf)
     norms = np.sqrt(squares)
     for i in np.flatnonzero(~is_sound.all(axis=0)).tolist():
@@ -130,3 +128,19 @@ def measure(references: Images, estimates: Images, *, n_filtered: int) -> np.nda
             a, b = (laplacian(x, n_axes=n_filtered) for x in (a, b))
         norms[:, i] = linalg.norm(a.ravel()), linalg.norm((a - b).ravel())  # It scales.
     return norms
+
+
+def _energies(
+    a: np.ndarray, b: np.ndarray, dtype: np.dtype, n_filtered: int
+) -> np.ndarray:
+    n_axes = n_filtered or (
+        2 if a[0].size > 2**16 and a.ndim > 2 else 1
+    )  # Lines, for the threads.
+    (a, n_channels), (b, _) = (as_lines(np.asarray(x, dtype), n_axes) for x in (a, b))
+    out = np.empty((a[..., 0].size, 2))
+
+    def fill(block: slice) -> None:
+        line_energies(a, b, n_channels, n_filtered > 0, block.start, out[block])
+
+    thread_each(fill, split(len(out), _WORK_PER_VALUE * a.shape[3]))
+    return np.einsum("ijk->ki", out.reshape(len(a), -1, 2))

@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..._core.levels import value_range
-from ..._core.parameters import check_int, check_option
+from ..._core.matrices import check_rows
+from ..._core.parameters import Seed, check_int, check_option
 from ..._core.patches import Patches
-from ..._core.values import float_dtype
+from ..._core.values import MAX_MAGNITUDE, check_finite_rows, float_dtype
 from ..._kernels.energy import row_energies
 from ..._tiling.contrast import contrast_map
 from ..._tiling.pixels import stitch
@@ -35,7 +36,7 @@ class RandomPatchDictionary(Dictionary):
         The number of atoms. With fewer usable patches, all are kept, with a warning.
     sampling : {"uniform", "contrast"}, default="uniform"
         ``"contrast"`` draws in proportion to the chopper's contrast at the patch's
-        centre or, for a matrix, signals or volumes, to the row's standard deviation.
+        centre or, unless the rows are whole 2-D patches, to their standard deviation.
     n_candidates : int, default=None
         Draw this many, then reduce them to ``n_components``: a tenth of the surplus
         goes for being unlike every other candidate, and the rest as near-copies.
@@ -64,7 +65,7 @@ class RandomPatchDictionary(Dictionary):
         *,
         sampling: str = "uniform",
         n_candidates: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
         self.sampling = sampling
@@ -80,11 +81,13 @@ class RandomPatchDictionary(Dictionary):
             raise ValueError(
                 f"n_candidates is limited to {MAX_CANDIDATES}; got {self.n_candidates}."
             )
-        rows = self._check_input(X, reset=True)
-        weights = _contrast(X, rows) if self.sampling == "contrast" else None
+        rows = check_rows(self, X, reset=True)
         count = self.n_candidates or self.n_components
         atoms = draw_atoms(
-            X if isinstance(X, Patches) else rows, count, self.random_state, weights
+            X if isinstance(X, Patches) else rows,
+            count,
+            self.random_state,
+            self.sampling,
         )
         if len(atoms) < self.n_components:
             warnings.warn(
@@ -99,13 +102,14 @@ class RandomPatchDictionary(Dictionary):
 def draw_atoms(
     X: np.ndarray | Patches,
     count: int,
-    random_state: Any,
-    weights: np.ndarray | None = None,
+    random_state: Seed,
+    sampling: str = "uniform",
 ) -> np.ndarray:
     """Return up to ``count`` rows at unit norm, none twice and none negligible."""
     rows = X.data if isinstance(X, Patches) else X
     norms = np.sqrt(row_energies(rows))
-    if np.isnan(norms).any():
+    if not norms.max(initial=0) < MAX_MAGNITUDE[float_dtype(rows.dtype)]:
+        check_finite_rows(rows, indptr=getattr(X, "indptr", None), allow_nan=True)
         rows = _fill_missing(rows)
         norms = np.sqrt(row_energies(rows))
     usable = norms > 0
@@ -118,7 +122,7 @@ def draw_atoms(
         )
     # Efraimidis–Spirakis sampling: the least of exponential keys over the weights.
     keys = _draw_keys(X, check_random_state(random_state))
-    if weights is not None and weights.any():
+    if sampling == "contrast" and (weights := _contrast(X, rows)).any():
         keys /= np.maximum(weights / weights.max(), 1e-30)
     keys[~usable] = np.inf
     count = min(count, int(usable.sum()))
@@ -162,7 +166,7 @@ def _draw_keys(X: np.ndarray | Patches, random: np.random.RandomState) -> np.nda
 
 
 def _contrast(X: Any, rows: np.ndarray) -> np.ndarray:
-    is_image = isinstance(X, Patches) and len(X.patch_size) == 2
+    is_image = isinstance(X, Patches) and len(X.patch_size) == 2 and rows is X.data
     if not is_image or rows.shape[1] != math.prod(X.patch_shape):
         spreads = rows.std(axis=1, dtype=np.float64)
         return spreads.clip(max=value_range([spreads])[1] or None)
