@@ -73,10 +73,9 @@ def _cell_means(image: np.ndarray, size: Size) -> np.ndarray:
 
 @inline
 def _cell_mean(image: np.ndarray, cell: Size, size: Size, skip_nan: bool) -> float:
-    """Average the differences from the first value, which are zero if it is flat."""
     (k, i, j, c), (depth, height, width, _) = cell, image.shape
     first = np.float64(image[k * size[0], i * size[1], j * size[2], c])
-    total, count = 0.0, 0
+    total, count, flat = 0.0, 0, True
     for z in _span(k, size[0], depth):
         for y in _span(i, size[1], height):
             for x in _span(j, size[2], width):
@@ -84,8 +83,9 @@ def _cell_mean(image: np.ndarray, cell: Size, size: Size, skip_nan: bool) -> flo
                 if skip_nan and first != first:
                     first = value
                 if not skip_nan or value == value:
-                    total, count = total + (value - first), count + 1
-    return first + total / count
+                    total, count = total + value, count + 1
+                    flat &= value == first
+    return first if flat else total / count
 
 
 @kernel

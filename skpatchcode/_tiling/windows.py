@@ -163,12 +163,12 @@ def _remove_mean(values: np.ndarray, step: int) -> float:
 @inline
 def _known_mean(values: np.ndarray) -> float:
     """Return the mean of what is not NaN, exactly if that is flat."""
-    first, total, count = np.nan, 0.0, 0
+    least, most, total, count = np.inf, -np.inf, 0.0, 0
     for value in values:
         if value == value:
-            first = first if count else value
-            total, count = total + (value - first), count + 1
-    return first + total / count
+            least, most = min(least, value), max(most, value)
+            total, count = total + value, count + 1
+    return least if least == most else total / count
 
 
 @kernel
