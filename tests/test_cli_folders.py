@@ -194,3 +194,32 @@ def test_a_name_that_the_terminal_cannot_show(monkeypatch, line):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert main(line.split()) == 0
     assert rb"\u5199" in sys.stdout.buffer.getvalue()
+
+
+def test_codes_keep_alpha_axes_and_pixel_size(run):
+    Image.fromarray(np.dstack([COLOUR, ALPHA])).save("in/a.png", dpi=(300, 300))
+    scale = {"resolution": (4, 2), "metadata": {"axes": "ZCYX"}}
+    tifffile.imwrite("in/b.tif", HYPERSTACK, imagej=True, **scale)
+    run(f"encode in -o a.spc {EXACTLY}")
+    run("decode a.spc -o out")
+    assert run("compare in out")["snr"] is None
+    with Image.open("out/a.png") as picture:
+        np.testing.assert_array_equal(picture.getchannel("A"), ALPHA)
+        assert picture.info["dpi"] == pytest.approx((300, 300), abs=0.1)
+    with tifffile.TiffFile("out/b.tif") as tiff:
+        assert (tiff.series[0].axes, tiff.pages[0].resolution) == ("ZCYX", (4, 2))
+
+
+def test_denoise_keeps_profiles_exif_and_places(run):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010F] = 6, "Maker"
+    Image.fromarray(COLOUR).save("in/a.jpg", exif=exif, icc_profile=b"profile")
+    tags = [(33550, "d", 3, (30, 30, 0)), (34737, "s", 0, "WGS 84|")]
+    tifffile.imwrite("in/b.tif", GREY, extratags=tags, byteorder=">")
+    run(f"{DENOISE} in -o out")
+    with Image.open("out/a.png") as picture:
+        assert picture.size == COLOUR.shape[:2]
+        assert dict(picture.getexif()) == {0x010F: "Maker"}
+        assert picture.info["icc_profile"] == b"profile"
+    with tifffile.TiffFile("out/b.tif") as tiff:
+        assert [tiff.pages[0].tags[x[0]].value for x in tags] == [x[3] for x in tags]

@@ -7,15 +7,21 @@ peak memory grow from a tenth of the large input to all of it.
 import sys
 import tracemalloc
 from functools import partial
+from itertools import chain, count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import tifffile
 from harness import large_photograph, problem, race
+from PIL import Image
 from scipy import fft, ndimage, sparse
+from scipy.io import loadmat, savemat
 from skimage.feature import corner_harris, corner_peaks
 from sklearn.preprocessing import StandardScaler
 
 import skpatchcode as spc
-from skpatchcode import metrics
+from skpatchcode import io, metrics
 
 ATOMS = problem(64, 256, 2000)[1].astype(np.float32)
 
@@ -151,8 +157,57 @@ def cases(X):
     )
 
 
+def file_cases(X):
+    """Yield the readers and writers, which get new files each time."""
+    X = np.uint8(X * 255)
+    with TemporaryDirectory() as top:
+        paths = (Path(top, str(i)) for i in count())
+
+        def write_folder(form):
+            (folder := next(paths)).mkdir()
+            for i, image in enumerate(X):
+                Image.fromarray(image).save(folder / f"{i}.{form}", quality=95)
+            return folder
+
+        def read_folder(folder):
+            return np.stack([Image.open(path) for path in sorted(folder.iterdir())])
+
+        for form in "png", "jpg":
+            yield (
+                f"write a folder of {form}",
+                lambda form=form: io.save_images(next(paths), X, folder_format=form),
+                partial(write_folder, form),
+            )
+            folder = write_folder(form)
+            yield (
+                "  read",
+                partial(io.load_images, folder),
+                partial(read_folder, folder),
+            )
+        for name, write, read in [
+            ("pages.tif", partial(tifffile.imwrite, metadata=None), tifffile.imread),
+            ("ImageJ.tif", partial(tifffile.imwrite, imagej=True), tifffile.imread),
+            ("array.npy", np.save, np.load),
+            ("array.npz", np.savez_compressed, lambda path: np.load(path)["arr_0"]),
+            (
+                "array.mat",
+                lambda path, X: savemat(path, {"X": X.transpose(1, 2, 0)}),
+                lambda path: (
+                    loadmat(path, spmatrix=False)["X"].transpose(2, 0, 1).copy()
+                ),
+            ),
+        ]:
+            yield (
+                f"write {name}",
+                lambda name=name: io.save_images(f"{next(paths)}{name}", X),
+                lambda name=name, write=write: write(f"{next(paths)}{name}", X),
+            )
+            write(path := Path(top, name), X)
+            yield "  read", partial(io.load_images, path), partial(read, path)
+
+
 def measure(X):
-    for name, ours, obvious in cases(X):
+    for name, ours, obvious in chain(cases(X), file_cases(X)):
         tracemalloc.start()
         ours()
         peak = tracemalloc.get_traced_memory()[1]

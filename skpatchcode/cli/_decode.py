@@ -22,12 +22,18 @@ def decode(
     Pictures get the names, depths and channels of the originals.
     Array files get the exact floats.
     """
+    from ..io import save_images
     from ..io._array_files import ARRAY_SUFFIXES
     from ..io._stack import Stack
     from ._files import CodedFiles, check_free, write_each
 
     check_free(output, force, [file])
     source = CodedFiles(file, bool(progress))
+    if (n_axes := len(source.patches.patch_size)) != 2:
+        count = len(samples := source.read_all())
+        files = save_images(output, samples, dtype=source.dtype, n_axes=n_axes)
+        report({"output": str(output), "images": count, "files": len(files)}, as_json)
+        return 0
     names, read = source.names, source.read
     if output.suffix.lower() in ARRAY_SUFFIXES and not output.is_dir():
         names, read = [""], lambda name: [Stack.of(x[None]) for x in source.read_all()]

@@ -131,7 +131,8 @@ def encode(
     """Code images, save the codes, and report their size and quality."""
     from .._steps.codec import ENCODERS
     from ..io._folders import PICTURE_SUFFIXES
-    from ._files import Files, check_free, describe, for_each, merge, read_atoms
+    from ..io._stack import merge
+    from ._files import Files, check_free, describe, for_each, read_atoms
 
     if encoder not in ENCODERS:
         raise typer.BadParameter(

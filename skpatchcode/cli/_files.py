@@ -1,6 +1,8 @@
 """What the commands read and where they may write."""
 
 import math
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +21,13 @@ from ..io._layout import Layout
 from ..io._limits import reading
 from ..io._load import read_file
 from ..io._save_images import Output
-from ..io._stack import Stack, as_one_set, full_scale, is_mixed
+from ..io._stack import Stack, full_scale, is_mixed, merge, quantise
 from ._messages import PROBLEMS, complain
 from ._options import Reading
 
 _DTYPES = ("bool", "uint8", "uint16", "int8", "int16", "float32", "float64")
 _ORIGINALS = "skpatchcode.originals"
+_TAGS = ("description", "planarconfig", "resolution", "resolutionunit")
 
 
 class Atoms(NamedTuple):
@@ -109,7 +112,11 @@ class CodedFiles:
                 images, pixels = images[own["count"] :], stack.pixels * own["scale"]
                 if own["channels"] < pixels.shape[3]:
                     pixels = pixels.mean(axis=3, keepdims=True)
-                stacks.append(replace(stack, pixels=pixels, white=own["white"]))
+                tags = {key: own[key] for key in _TAGS if key in own}
+                stack = replace(stack, pixels=pixels, white=own["white"], tags=tags)
+                stacks.append(
+                    _unblended(stack, own["alpha"]) if "alpha" in own else stack
+                )
         return stacks
 
     def read_all(self) -> Images:
@@ -122,12 +129,6 @@ class CodedFiles:
             if isinstance(step, spc.RowsToImages):
                 images = step.transform(images)
         return images
-
-
-def merge(files: dict[str, list[Stack]]) -> Images:
-    """Return the images of files as ``load_images`` would."""
-    stacks = [stack.over_white() for own in files.values() for stack in own]
-    return as_one_set(stacks, [name for name, own in files.items() for _ in own])
 
 
 def describe(files: dict[str, list[Stack]]) -> dict[str, Any]:
@@ -143,13 +144,27 @@ def describe(files: dict[str, list[Stack]]) -> dict[str, Any]:
                 "dtype": stack.dtype.name,
                 "white": stack.white,
                 "scale": (stack.white or full_scale(stack.dtype)) if is_scaled else 1,
+                **{key: stack.tags[key] for key in _TAGS if stack.tags.get(key)},
             }
         )
+        if stack.alpha is not None:
+            alpha = quantise(stack.alpha * 65535, "<u2").tobytes()
+            originals[name][-1]["alpha"] = b64encode(zlib.compress(alpha)).decode()
     return {
         "filenames": [name for name, stack in stacks for _ in stack.pixels],
         "dtype": "float32" if is_scaled else stacks[0][1].dtype.name,
         _ORIGINALS: originals,
     }
+
+
+def _unblended(stack: Stack, text: str) -> Stack:
+    """Give back the alpha of images that were coded over white."""
+    shape = *stack.pixels.shape[:3], 1
+    data = zlib.decompressobj().decompress(b64decode(text), 2 * math.prod(shape))
+    alpha = np.frombuffer(data, "<u2").reshape(shape) / np.float32(65535)
+    white = stack.white or 1
+    colours = white - (white - stack.pixels) / np.where(alpha > 0, alpha, 1)
+    return replace(stack, pixels=colours, alpha=alpha)
 
 
 def for_each(

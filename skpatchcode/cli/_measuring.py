@@ -10,8 +10,9 @@ import skpatchcode as spc
 
 from .._core.images import Images
 from .._core.levels import white_level
+from ..io._stack import merge
 from ..metrics._quality import decibels, measure
-from ._files import CodedFiles, Files, merge
+from ._files import CodedFiles, Files
 from ._options import Reading
 
 
@@ -30,7 +31,7 @@ def measure_against(
         }
     else:
         other = Files(path, Reading(gray=reading.gray))
-    norms: dict[bool, list[np.ndarray]] = {False: [], True: []}
+    norms: dict[int, list[np.ndarray]] = {0: [], 2: []}  # Plain, and Laplacian.
 
     def add(wanted: Images, got: Images, source: Path) -> None:
         if not sizes:
@@ -38,8 +39,8 @@ def measure_against(
         # So that 16-bit files do not outweigh 8-bit ones. Powers of two are exact.
         unit = 2.0 ** (8 * wanted[0].itemsize) if wanted[0].dtype.kind in "iu" else 1
         try:
-            for is_filtered, parts in norms.items():
-                parts.append(measure(wanted, got, filtered=is_filtered) / unit)
+            for n_filtered, parts in norms.items():
+                parts.append(measure(wanted, got, n_filtered=n_filtered) / unit)
         except ValueError as error:
             raise ValueError(f"{source} cannot be compared. {error}") from None
 

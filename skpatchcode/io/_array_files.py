@@ -49,16 +49,24 @@ class ArrayFile:
         """Return the variables that can be labels."""
         return {name: v for name, v in self.variables.items() if v.holds_labels}
 
-    def choose_images(self, target: object, image_shape: tuple[int, ...] | None) -> str:
+    def choose_images(
+        self, target: object, image_shape: tuple[int, ...] | None, n_axes: int = 2
+    ) -> str:
         """Return the name of the one variable that can be the images."""
         found = {name: v for name, v in self.candidates().items() if name != target}
+        if not found and n_axes == 1:  # Signals are vectors.
+            found = {
+                name: v
+                for name, v in self.variables.items()
+                if v.kind in ("numbers", "cell") and v.size > 1 and name != target
+            }
         if not found and image_shape:  # One flat image looks like labels.
             size = math.prod(image_shape)
             found = {name: v for name, v in self.labels().items() if v.size == size}
         if not found:
             raise FileError(
                 f"{self.path} holds no images: expected a full, real array of two to "
-                f"four axes, or a cell array of them. {self._contents()}"
+                f"five axes, or a cell array of them. {self._contents()}"
             )
         return self._only("variable", found, "images")
 

@@ -115,11 +115,11 @@ def _is_doubtful(array: np.ndarray, matlab: bool) -> bool:
             height, width = (array.shape[axis] for axis in sides)
             if height == width or min(height, width) < 8:
                 return False
-            if all(_is_closer(array, (axis, 1), (axis, 3), 0.9) for axis in sides):
+            if all(_is_closer(array, (axis, 1), (axis, 3), 1) for axis in sides):
                 return False
             may_be_flat = matlab and height * width > 10_000 and bool(_square(height))
             return may_be_flat or any(
-                _is_closer(array, (axis, 1), (axis, 3), 0.7) for axis in sides
+                _is_closer(array, (axis, 1), (axis, 3), 0.85) for axis in sides
             )
         case (_, _, third, fourth) if matlab:  # (N, H, W, C), saved from Python.
             return third > 16 and fourth in (1, 3)
@@ -130,16 +130,19 @@ def _is_doubtful(array: np.ndarray, matlab: bool) -> bool:
 
 def _is_closer(array: np.ndarray, near: Shape, far: Shape, share: float) -> bool:
     """Tell whether one (axis, lag) changes values by under a share of the other's."""
-    rng, changes = np.random.default_rng(0), []
+    n_long = max(sum(length > 16 for length in array.shape), 1)
+    step = int((array.size / 2**13) ** (1 / n_long)) | 1
+    changes = []
     for axis, lag in near, far:
         lines = np.moveaxis(array, axis, 0)
-        if len(lines) <= lag:
+        some = tuple(slice(None, None, step if n > 16 else 1) for n in lines.shape)
+        with np.errstate(invalid="ignore"):
+            change = lines[lag:][some].astype(float) - lines[:-lag][some]
+        if not len(change := change[np.isfinite(change)]):
             return False
-        places = rng.integers(lines[lag:].size, size=2**14)
-        change = lines[lag:].flat[places].astype(float) - lines[:-lag].flat[places]
-        changes.append(np.abs(change[np.isfinite(change)]).sum())
+        changes.append(np.abs(change).mean())
     # Independent values scatter the ratio by about 1 / √n.
-    return changes[0] < changes[1] * (share - 6 / math.sqrt(min(array.size, 2**14)))
+    return changes[0] < changes[1] * (share - 6 / math.sqrt(len(change)))
 
 
 def _square(length: int) -> Shape | None:

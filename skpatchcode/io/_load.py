@@ -1,5 +1,6 @@
 """Loading images and their labels."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -7,13 +8,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._core.images import Images
+from .._core.images import Images, is_ambiguous
+from .._core.threads import thread_map, threads_if_large
 from ._array_files import ARRAY_SUFFIXES, ArrayFile, open_arrays
 from ._folders import find_files, folder_labels
 from ._layout import Layout
 from ._limits import FileError
 from ._pictures import read_picture
-from ._stack import Stack, as_one_set, grey_if_neutral
+from ._stack import Stack, grey_if_neutral, merge
+from ._volumes import array_samples, check_n_axes, picture_volumes
 
 
 class Dataset(NamedTuple):
@@ -41,6 +44,7 @@ def load_images(
     image_shape: tuple[int, ...] | None = None,
     order: Literal["C", "F"] | None = None,
     sample_axis: int | None = None,
+    n_axes: int = 2,
     as_gray: bool = False,
     progress: bool = False,
 ) -> Images:
@@ -69,6 +73,9 @@ def load_images(
         ``.mat`` array of three or four axes, where it is the last. An (H, W, 3) array
         and a square matrix are one image. Labels as long as only the first or only the
         last axis make that the one.
+    n_axes : {1, 2, 3}, default=2
+        1 reads signals from an array file. 3 reads volumes: from an array file, from
+        each picture's pages, or from each folder of single slices.
     as_gray : bool, default=False
         Whether to convert colour to luminance, in the same type and units.
     progress : bool, default=False
@@ -100,6 +107,7 @@ def load_images(
         image_shape=image_shape,
         order=order,
         sample_axis=sample_axis,
+        n_axes=n_axes,
         as_gray=as_gray,
         progress=progress,
     ).images
@@ -113,6 +121,7 @@ def load_dataset(
     image_shape: tuple[int, ...] | None = None,
     order: Literal["C", "F"] | None = None,
     sample_axis: int | None = None,
+    n_axes: int = 2,
     as_gray: bool = False,
     progress: bool = False,
 ) -> Dataset:
@@ -126,7 +135,7 @@ def load_dataset(
         The variable that holds the labels. By default it is the one vector with an
         entry per image; in a folder, the labels are the subfolders' names. False looks
         for no labels.
-    variable, image_shape, order, sample_axis, as_gray, progress
+    variable, image_shape, order, sample_axis, n_axes, as_gray, progress
         As for :func:`load_images`.
 
     Returns
@@ -147,24 +156,40 @@ def load_dataset(
     ((1797, 8, 8), array([0, 1, 2]))
     """
     path, layout = Path(path).expanduser(), Layout(image_shape, order, sample_axis)
-    files, stacks, sources = find_files(path), [], []
-    if target and not _is_array_file(path):
-        raise FileError(f"target applies only to .mat, .npy and .npz; got {path}.")
-    for name in tqdm(files, "Reading", unit="file", leave=False, disable=not progress):
-        for stack in read_file(files[name], variable, layout, as_gray, target):
-            stacks.append(stack.over_white())
-            sources.append(name)
-    images = as_one_set(stacks, sources)
-    names = [name for name, x in zip(sources, stacks, strict=True) for _ in x.pixels]
-    if target is False:
-        return Dataset(images, None, names)
+    files = find_files(path)
+    check_n_axes(n_axes)
+    if n_axes != 2 and (image_shape or order):
+        raise ValueError("image_shape and order apply only to images, with n_axes=2.")
     if not _is_array_file(path):
-        return Dataset(images, folder_labels(names), names)
+        if target or n_axes == 1:
+            raise FileError(
+                f"Only .mat, .npy and .npz files hold signals or a target; got {path}."
+            )
+        found = _read_pictures(files, variable, layout, as_gray, progress)
+        if n_axes == 3:
+            names, volumes = map(list, zip(*picture_volumes(found), strict=True))
+            images = _stacked(volumes, n_axes)
+        else:
+            images = merge(found)
+            names = [
+                name
+                for name in found
+                for x in found[name]
+                for _ in range(len(x.pixels))
+            ]
+        return Dataset(images, folder_labels(names) if target is None else None, names)
     with open_arrays(path) as file:
-        variable = variable or file.choose_images(target, layout.image_shape)
-        target = target or file.choose_labels(len(images), variable)
+        variable = variable or file.choose_images(target, layout.image_shape, n_axes)
+        if n_axes == 2:
+            images = merge({path.name: _images(file, variable, layout, as_gray)})
+        else:
+            images = _stacked(
+                array_samples(file, variable, n_axes, sample_axis), n_axes
+            )
+        if target is None:
+            target = file.choose_labels(len(images), variable)
         labels = _labels(file, target, len(images)) if target else None
-    return Dataset(images, labels, names)
+    return Dataset(images, labels, [path.name] * len(images))
 
 
 def list_variables(path: str | PathLike[str]) -> dict[str, tuple[int, ...]]:
@@ -200,32 +225,56 @@ def list_variables(path: str | PathLike[str]) -> dict[str, tuple[int, ...]]:
 
 
 def read_file(
-    path: Path,
+    path: Path, variable: str | None, layout: Layout, as_gray: bool
+) -> list[Stack]:
+    """Return the images of one file, of any kind."""
+    if not _is_array_file(path):
+        return _read_pictures({"": path}, variable, layout, as_gray, False)[""]
+    with open_arrays(path) as file:
+        name = variable or file.choose_images(None, layout.image_shape)
+        return _images(file, name, layout, as_gray)
+
+
+def _read_pictures(
+    files: dict[str, Path],
     variable: str | None,
     layout: Layout,
     as_gray: bool,
-    target: object = None,
-) -> list[Stack]:
-    """Return the images of one file, of any kind."""
-    if _is_array_file(path):
-        with open_arrays(path) as file:
-            name = variable or file.choose_images(target, layout.image_shape)
-            stacks = list(map(Stack.of, _images(file, name, layout)))
-    elif variable or layout != Layout():
+    progress: bool,
+) -> dict[str, list[Stack]]:
+    paths = list(files.values())
+    if variable or layout != Layout():
         raise FileError(
             "A variable, image shape, order or sample axis applies only to .mat, .npy "
-            f"and .npz files; got {path}. Leave it out."
+            f"and .npz files; got {paths[0]}. Leave it out."
         )
-    else:
-        stacks = read_picture(path)
-    return [stack.to_gray() for stack in stacks] if as_gray else stacks
+
+    def read(path: Path) -> list[Stack]:
+        return [stack.to_gray() if as_gray else stack for stack in read_picture(path)]
+
+    results = thread_map(read, paths, threads_if_large(None, paths[0].stat().st_size))
+    names = tqdm(files, "Reading", unit="file", leave=False) if progress else files
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # Of large size, or bad EXIF.
+        return dict(zip(names, results, strict=True))
+
+
+def _stacked(samples: list[np.ndarray], n_axes: int) -> Images:
+    is_one_kind = len({(x.shape, x.dtype) for x in samples}) == 1
+    is_list = not is_one_kind or is_ambiguous((1, *samples[0].shape), n_axes)
+    return samples if is_list else np.stack(samples)
 
 
 def _is_array_file(path: Path) -> bool:
     return path.suffix.lower() in ARRAY_SUFFIXES and not path.is_dir()
 
 
-def _images(file: ArrayFile, name: str, layout: Layout) -> list[np.ndarray]:
+def _images(file: ArrayFile, name: str, layout: Layout, as_gray: bool) -> list[Stack]:
+    stacks = map(Stack.of, _arranged(file, name, layout))
+    return [stack.to_gray() if as_gray else stack for stack in stacks]
+
+
+def _arranged(file: ArrayFile, name: str, layout: Layout) -> list[np.ndarray]:
     """Return a variable as stacks of images."""
     source = f"{name!r} in {file.path}"
     values = file.read(name)

@@ -17,7 +17,8 @@ from .._core.parameters import check_option
 from ._array_files import ARRAY_SUFFIXES
 from ._folders import PICTURE_SUFFIXES
 from ._stack import Stack
-from ._writers import TIFF, check_format, holds_exactly, write_file
+from ._volumes import check_n_axes
+from ._writers import TIFF, check_format, holds_exactly, write_arrays, write_file
 
 
 def save_images(
@@ -27,6 +28,7 @@ def save_images(
     dtype: DTypeLike | None = None,
     names: Sequence[str] | None = None,
     folder_format: str | None = None,
+    n_axes: int = 2,
 ) -> list[Path]:
     """Write images to a file or a folder, replacing each file atomically.
 
@@ -49,6 +51,9 @@ def save_images(
     folder_format : {"png", "tif", "jpg", "bmp", "webp"}, optional
         For a folder, the files' format. By default the first that holds the images
         unchanged, of the name's own, PNG and TIFF.
+    n_axes : {1, 2, 3}, default=2
+        1 writes signals, to an array file. 3 writes volumes, to an array file or as a
+        TIFF stack each.
 
     Returns
     -------
@@ -65,16 +70,17 @@ def save_images(
     ...     print(load_images(folder).max())
     255
     """
-    path, images = Path(path).expanduser(), check_layout(images)
-    suffix = check_image_path(path, images)
-    is_one_stack = isinstance(images, np.ndarray) and bool(suffix)
-    parts = [images] if is_one_stack else [image[None] for image in images]
-    stacks = [Stack.of(np.asarray(part), dtype) for part in parts]
-    if not all(stack.white for stack in stacks):  # A dark image shares its set's scale.
-        white = white_level(images)
-        stacks = [replace(stack, white=stack.white or white) for stack in stacks]
+    check_n_axes(n_axes)
+    path, images = Path(path).expanduser(), check_layout(images, n_axes)
+    suffix = check_image_path(path, images if n_axes == 2 else [])
     if names is not None and len(names) != len(images) and not suffix:
         raise ValueError(f"Got {len(names)} names for {len(images)} images.")
+    if n_axes != 2:
+        return _save_samples(path, suffix, images, n_axes, dtype, names)
+    stacks = _as_stacks(images if suffix else list(images), dtype)
+    if folder_format and not all(stack.white for stack in stacks):
+        white = white_level(images)  # A dark image shares the scale of its set.
+        stacks = [replace(stack, white=stack.white or white) for stack in stacks]
     names = [""] * len(stacks) if names is None or suffix else list(map(str, names))
     output = Output(path, folder_format, names)
     for name, pairs in groupby(zip(names, stacks, strict=True), lambda pair: pair[0]):
@@ -97,7 +103,7 @@ def check_image_path(path: str | PathLike[str], images: Images) -> str:
     """
     path = Path(path).expanduser()
     if suffix := "" if path.is_dir() else path.suffix.lower():
-        check_format(path, [image.shape for image in images])
+        check_format(path, _as_stacks(images))
     return suffix
 
 
@@ -125,7 +131,8 @@ class Output:
         self.stems = Counter(split_name(name)[0].casefold() for name in set(names))
         self.uses: Counter[str] = Counter()
         self.inputs = set(map(_identity, inputs))
-        self.written: dict[tuple[int, int] | None, Path] = {}
+        self.written: list[Path] = []
+        self.taken: set[str] = set()
         self.held: list[Stack] = []
 
     def add(self, name: str, stacks: list[Stack]) -> None:
@@ -141,8 +148,8 @@ class Output:
             pages = (
                 stack.page(i) for stack in stacks for i in range(len(stack.pixels))
             )
-            for i, page in enumerate(pages):
-                self.add(name or str(i).zfill(len(str(count - 1))), [page])
+            for number, page in zip(_numbers(count), pages, strict=True):
+                self.add(name or number, [page])
             return
         suffix = f".{self.form}" if self.form else None
         suffix = suffix or next(
@@ -152,7 +159,8 @@ class Output:
             stem += own  # So a.jpg and a.png become a.jpg.png and a.png.
         stem = stem or "0"
         target = self.path / (stem + suffix)
-        while _identity(target) in self.written:  # Some drives ignore case.
+        # Some drives ignore case.
+        while str(target).casefold() in self.taken and target.exists():
             self.uses[stem] += 1
             target = self.path / f"{stem}-{self.uses[stem] + 1}{suffix}"
         self._write(target, stacks)
@@ -161,24 +169,65 @@ class Output:
         """Write what is held, and return all the files written."""
         if self.held:
             self._write(self.path, self.held)
-        return list(self.written.values())
+        return self.written
 
     def _write(self, target: Path, stacks: list[Stack]) -> None:
-        if _identity(target) in self.inputs:
+        if self.inputs and target.exists() and _identity(target) in self.inputs:
             raise FileExistsError(f"{target} is an input. Choose another output.")
         write_file(target, stacks)
-        self.written[_identity(target)] = target
+        self.written.append(target)
+        self.taken.add(str(target).casefold())
 
 
 def split_name(name: str) -> tuple[str, str]:
     """Return a name's stem, which stays inside a folder, and any known extension."""
-    given = Path(name)
-    parts = [part.lstrip(".") for part in given.parts[bool(given.anchor) :]]
+    parts = os.path.splitdrive(name)[1].replace(os.sep, "/").split("/")
+    parts = [part.lstrip(".") for part in parts]
     name = "/".join(filter(None, parts)) or (name and "image")
     stem, suffix = os.path.splitext(name)
     is_known = suffix.lower() in PICTURE_SUFFIXES or suffix.lower() in ARRAY_SUFFIXES
     return (stem, suffix) if is_known else (name, "")
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else None
+def _save_samples(
+    path: Path,
+    suffix: str,
+    samples: Images,
+    n_axes: int,
+    dtype: DTypeLike | None,
+    names: Sequence[str] | None,
+) -> list[Path]:
+    """Write signals or volumes."""
+    if suffix in ARRAY_SUFFIXES:
+        if len({sample.shape for sample in samples}) == 1:
+            last = suffix == ".mat" and n_axes == 3
+            samples = np.moveaxis(np.asarray(samples), 0, -1 if last else 0)
+        write_arrays(path, samples)
+        return [path]
+    if n_axes == 1 or (suffix and (suffix not in TIFF or len(samples) > 1)):
+        raise ValueError(
+            f"{path} cannot hold them. Write .npy, .npz or .mat; for volumes also a "
+            "folder, or one to a .tif."
+        )
+    stems = (
+        _numbers(len(samples))
+        if names is None or suffix
+        else [split_name(x)[0] for x in names]
+    )
+    output = Output(path, None, stems)
+    for stem, volume in zip(stems, samples, strict=True):
+        output.add(f"{stem}.tif", [Stack.of(volume, dtype)])
+    return output.close()
+
+
+def _numbers(count: int) -> list[str]:
+    return [str(i).zfill(len(str(count - 1))) for i in range(count)]
+
+
+def _as_stacks(images: Images, dtype: DTypeLike | None = None) -> list[Stack]:
+    parts = [images] if isinstance(images, np.ndarray) else [x[None] for x in images]
+    return [Stack.of(part, dtype) for part in parts]
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    return (status := path.stat()).st_dev, status.st_ino

@@ -14,6 +14,11 @@ from .._core.levels import white_level
 
 # The luminance of red, green and blue (ITU-R BT.709), as scikit-image rounds it.
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])
+_WHITE: dict[np.dtype, int] = {
+    np.dtype(bool): 1,
+    np.dtype(np.uint8): 255,
+    np.dtype(np.uint16): 65535,
+}
 
 
 @dataclass(frozen=True)
@@ -28,15 +33,17 @@ class Stack:
     white: float | None = None
     #: (n, height, width, 1), from 0 to 1.
     alpha: np.ndarray | None = None
-    #: Axes, pixel size and the like, under the names of ``tifffile.TiffWriter.write``.
+    #: Axes, pixel size and the like, named as in ``TiffWriter.write``, and ``exif``.
     tags: dict[str, Any] = field(default_factory=dict)
+    #: The lengths of the axes that the pages run through, such as {"Z": 9, "C": 2}.
+    axes: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, images: np.ndarray, dtype: DTypeLike | None = None) -> "Stack":
         """Return the stack of an (n, H, W) or (n, H, W, C) array."""
         dtype = np.dtype(images.dtype if dtype is None else dtype).newbyteorder("=")
-        white = full_scale(dtype) if dtype in (bool, np.uint8, np.uint16) else None
-        return cls(images if images.ndim == 4 else images[..., None], dtype, white)
+        pixels = images if images.ndim == 4 else images[..., None]
+        return cls(pixels, dtype, _WHITE.get(dtype))
 
     @property
     def images(self) -> np.ndarray:
@@ -64,7 +71,9 @@ class Stack:
 
     def over_white(self) -> "Stack":
         """Blend the images onto a white background."""
-        if self.alpha is None or self.alpha.min() == 1:
+        if self.alpha is None:
+            return self
+        if self.alpha.min() == 1:
             return replace(self, alpha=None)
         blend = self.pixels * self.alpha + (1 - self.alpha) * (self.white or 1)
         return replace(self, pixels=quantise(blend, self.pixels.dtype), alpha=None)
@@ -78,7 +87,7 @@ class Stack:
             raise ParameterError(message, n_channels, as_gray=True)
         weights = _LUMINANCE.astype(np.promote_types(self.dtype, np.float32))
         grey = quantise(np.einsum("...c,c", self.pixels, weights), self.dtype)
-        tags = self.tags | {"description": None}  # It may count the channels.
+        tags = self.tags | {"description": None, "iccprofile": None}  # Made for colour.
         return replace(self, pixels=grey[..., None], tags=tags)
 
 
@@ -102,8 +111,10 @@ def grey_if_neutral(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels
 
 
-def as_one_set(stacks: Sequence[Stack], names: Sequence[str]) -> Images:
+def merge(files: dict[str, list[Stack]]) -> Images:
     """Give images one type and channel count, and stack them if their sizes agree."""
+    stacks = [stack.over_white() for own in files.values() for stack in own]
+    names = [name for name, own in files.items() for _ in own]
     arrays = [stack.pixels for stack in stacks]
     if is_mixed(stacks):
         arrays = list(map(_from_0_to_1, stacks, names))

@@ -1,5 +1,8 @@
 """Reading and writing TIFF files."""
 
+import os
+import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -11,16 +14,14 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage, TiffPageSeries
 from ._limits import check_bytes, check_parts, check_picture
 from ._stack import Stack, full_scale, grey_if_neutral, quantise
 
+#: GeoTIFF's pixel size, place on Earth and no-data value.
+_GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 42113)
+
 
 def read_tiff(path: Path) -> list[Stack]:
     """Return the full-size pages, as stored: their orientation is among their tags."""
     # These formats would have tifffile read further files.
     with tifffile.TiffFile(path, is_ome=False, is_mmstack=False) as tiff:
-        check_parts(path, len(tiff.pages))
-        # The last page links to nothing. At a broken link, tifffile only logs.
-        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-        if tiff.filehandle.read(4) != bytes(4):
-            raise ValueError(f"it breaks off after {len(tiff.pages)} pages")
         parts = [
             (page, part)
             for page, part in _parts(tiff)
@@ -32,12 +33,16 @@ def read_tiff(path: Path) -> list[Stack]:
             check_picture(path, (page.imagelength, page.imagewidth))
         check_parts(path, sum(part.size // page.size for page, part in parts))
         check_bytes(path, sum(part.nbytes * _growth(page) for page, part in parts))
-        return [_stack(page, part.asarray()) for page, part in parts]
+        return [
+            replace(_stack(page, part.asarray()), axes=_axes(page, part))
+            for page, part in parts
+        ]
 
 
 def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
     """Write a page per image, under the description that gives a stack its axes."""
-    with tifffile.TiffWriter(file) as tiff:
+    is_big = sum(stack.pixels.nbytes for stack in stacks) > 2**31
+    with tifffile.TiffWriter(file, bigtiff=is_big) as tiff:
         for stack in stacks:
             pixels, n_colours = stack.pixels, stack.pixels.shape[3]
             extra = ["unspecified"] * (0 if n_colours == 3 else n_colours - 1)
@@ -45,27 +50,67 @@ def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
                 alpha = quantise(stack.alpha * full_scale(stack.dtype), stack.dtype)
                 pixels, extra = np.concatenate([pixels, alpha], 3), ["unassalpha"]
             tags = {"planarconfig": "contig", **stack.tags}
+            tags.pop("exif", None)
             tags["description"] = (tags.get("description") or "").encode()
             if pixels.shape[3] == 1:
                 pixels, tags["planarconfig"] = pixels[..., 0], None
             elif tags["planarconfig"] == "separate":
                 pixels = np.moveaxis(pixels, 3, 1)
-            tiff.write(
-                pixels,
+            # tifffile would copy the pixels to write them. It packs only bits here.
+            is_packed = pixels.dtype == bool
+            place = tiff.write(
+                pixels if is_packed else None,
+                shape=pixels.shape,
+                dtype=pixels.dtype,
+                returnoffset=True,
                 photometric="rgb" if n_colours == 3 else "minisblack",
                 extrasamples=extra or None,
                 metadata=None,
                 **tags,
             )
+            if place and not is_packed:
+                file.seek(place[0])
+                file.write(np.ascontiguousarray(pixels).data)
+                file.seek(0, os.SEEK_END)
 
 
 def _parts(tiff: tifffile.TiffFile) -> list[tuple[TiffPage, TiffPage | TiffPageSeries]]:
     """Return the runs of like pages, each with the page that describes it."""
-    # Without such metadata, tifffile's series reorder pages, and drop half-size ones.
-    runs = tiff.series if tiff.is_shaped or tiff.is_imagej or tiff.is_stk else []
-    if sum(run.size // run.keyframe.size for run in runs) >= len(tiff.pages):
-        return [(run.keyframe, run) for run in runs]
+    # As in ImageJ, the first page's description is all that counts of a stack.
+    if (tiff.imagej_metadata or {}).get("images", 1) > 1:
+        if (run := tiff.series[0]).kind == "imagej":
+            return [(run.keyframe, run)]
+        if len(tiff.pages) == 1 and tiff.filehandle.size > 2 * run.nbytes + 2**12:
+            raise ValueError("it breaks off within its stack")
+    check_parts("it", len(tiff.pages))
+    # The last page links to nothing. At a broken link, tifffile only logs.
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    if tiff.filehandle.read(4) != bytes(4):
+        raise ValueError(f"it breaks off after {len(tiff.pages)} pages")
+    # Without metadata, tifffile's series reorder pages, and drop half-size ones.
+    if tiff.is_shaped or tiff.is_stk:
+        if sum(run.size // run.keyframe.size for run in tiff.series) >= len(tiff.pages):
+            return [(run.keyframe, run) for run in tiff.series]
+    elif tiff.is_uniform and tiff.pages.first.is_contiguous:
+        with suppress(RuntimeError):  # "Uniform" is a guess from four pages.
+            run = tiff.series[0]
+            starts = [page.dataoffsets[0] for page in run.pages if page]
+            if len(set(np.diff(starts[1:]))) == 1:  # So the others are of that size.
+                return [(run.keyframe, run)]
+    tiff.pages.useframes = False
     return [(page, page) for page in (frame.aspage() for frame in tiff.pages)]
+
+
+def _axes(page: TiffPage, part: TiffPage | TiffPageSeries) -> dict[str, int]:
+    """Return the axes that a run's pages go through. Unnamed ones get numbers."""
+    if page.is_ome and (order := re.search(r'Order="XY(\w+)"', page.description)):
+        sizes = dict(re.findall(r'\bSize([ZCT])="(\d+)"', page.description))
+        return {x: int(sizes[x]) for x in order[1][::-1] if sizes.get(x, "1") != "1"}
+    lengths = part.shape[: part.ndim - page.ndim]
+    return {
+        x if x in "ZC" else str(i): n
+        for i, (x, n) in enumerate(zip(part.axes, lengths, strict=False))
+    }
 
 
 def _growth(page: TiffPage) -> int:
@@ -98,12 +143,15 @@ def _stack(page: TiffPage, values: np.ndarray) -> Stack:
     colours = _colours(page, stack.pixels)
     if colours.dtype != stack.dtype:
         stack = replace(Stack.of(colours), alpha=stack.alpha)
+    places = [page.tags[code] for code in _GEOTIFF if code in page.tags]
     tags = {
         "orientation": page.tags.valueof("Orientation"),
         "planarconfig": "separate" if n_planes > 1 else "contig",
+        "extratags": [(x.code, x.dtype, x.count, x.value, True) for x in places],
     }
     if page.photometric not in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED):
         tags["description"] = page.description  # It holds the axes, and their spacing.
+        tags["iccprofile"] = page.iccprofile
     if min(page.resolution) > 0:
         tags |= {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
     return replace(stack, pixels=colours, tags=tags)

@@ -35,7 +35,7 @@ class Variable:
                 cell.kind == "numbers" and cell.holds_images for cell in self.cells
             )
         is_vector = self.size <= max(self.shape, default=1)
-        return self.kind == "numbers" and len(self.shape) <= 4 and not is_vector
+        return self.kind == "numbers" and len(self.shape) <= 5 and not is_vector
 
     @property
     def holds_labels(self) -> bool:

@@ -3,13 +3,14 @@
 import io
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 import imagecodecs
 import numpy as np
+from numpy.lib import format as npy
 from PIL import Image
 from scipy.io import savemat
 
+from .._core.images import Images
 from .._core.levels import value_range, white_level
 from ._array_files import ARRAY_SUFFIXES
 from ._atomic import replacing
@@ -26,6 +27,7 @@ _PILLOW = {
     ".webp": "WEBP",
 }
 _SUFFIXES = (*_PILLOW, *TIFF, *ARRAY_SUFFIXES)
+_JPEG_QUALITY = 95
 #: Inches in TIFF's resolution units: the inch and the centimetre.
 _INCHES = {2: 1, 3: 1 / 2.54}
 
@@ -33,41 +35,60 @@ _INCHES = {2: 1, 3: 1 / 2.54}
 def write_file(path: Path, stacks: list[Stack]) -> None:
     """Write images in the format that the extension names."""
     suffix = path.suffix.lower()
-    check_format(path, [image.shape for stack in stacks for image in stack.images])
-    if suffix == ".mat":  # The most that a variable of this format holds.
-        check_bytes(path, sum(stack.pixels.nbytes for stack in stacks))
+    check_format(path, stacks)
+    if suffix in ARRAY_SUFFIXES:
+        write_arrays(path, _as_arrays(suffix, [stack.over_white() for stack in stacks]))
+        return
     with replacing(path) as file:
-        if suffix in ARRAY_SUFFIXES:
-            _write_arrays(file, suffix, stacks)
-        elif suffix in TIFF:
+        if suffix in TIFF:
             write_tiff(file, list(map(_rounded, stacks)))
         else:
             file.write(_picture(_PILLOW[suffix], _rounded(stacks[0])))
 
 
-def check_format(path: Path, shapes: list[tuple[int, ...]]) -> None:
-    """Refuse a format that cannot hold images of these shapes."""
+def write_arrays(path: Path, values: Images) -> None:
+    """Write an array as it is, or a list as a MATLAB cell array."""
+    suffix = path.suffix.lower()
+    if suffix == ".mat":  # The most that a variable of this format holds.
+        check_bytes(path, sum(part.nbytes for part in values))
+    elif isinstance(values, list):
+        raise _mixed_sizes(path)
+    with replacing(path) as file:
+        if suffix == ".mat":
+            is_cell = isinstance(values, list)
+            savemat(
+                file, {"images": np.fromiter(values, object) if is_cell else values}
+            )
+        elif suffix == ".npz":
+            np.savez_compressed(file, images=values)
+        else:
+            array = np.ascontiguousarray(values)  # np.save would copy it to this file.
+            npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+            file.write(array.data)
+
+
+def check_format(path: Path, stacks: list[Stack]) -> None:
+    """Refuse a format that cannot hold these images."""
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
         raise ValueError(
             f"Cannot write {path}: expected a folder, or one of {', '.join(_SUFFIXES)}."
             " If it is to be a folder, create it first."
         )
-    if suffix in (".npy", ".npz") and len(set(shapes)) > 1:
+    if suffix in (".npy", ".npz") and not _are_alike(stacks):
+        raise _mixed_sizes(path)
+    if suffix in _PILLOW and stacks and not _is_one_picture(stacks):
         raise ValueError(
-            f"{path} cannot hold images of mixed sizes. Write a folder, .tif or .mat."
-        )
-    if suffix in _PILLOW and shapes and not _is_one_picture(shapes):
-        raise ValueError(
-            f"{path} can hold one grey or RGB image; got {len(shapes)} of shape "
-            f"{shapes[0]}. Write a folder, .tif, .npy or .mat."
+            f"{path} can hold one grey or RGB image; got "
+            f"{sum(len(stack.pixels) for stack in stacks)} of shape "
+            f"{stacks[0].images.shape[1:]}. Write a folder, .tif, .npy or .mat."
         )
 
 
 def holds_exactly(suffix: str, stacks: list[Stack]) -> bool:
     """Tell whether a picture format keeps these images' depth, channels and values."""
     first = stacks[0]
-    if not _is_one_picture([x.shape for stack in stacks for x in stack.pixels]):
+    if not _is_one_picture(stacks):
         return suffix in TIFF
     return suffix in TIFF or {
         ".png": first.dtype in (bool, np.uint8, np.uint16),
@@ -76,30 +97,33 @@ def holds_exactly(suffix: str, stacks: list[Stack]) -> bool:
     }.get(suffix, False)
 
 
-def _is_one_picture(shapes: list[tuple[int, ...]]) -> bool:
-    return len(shapes) == 1 and shapes[0][2:] in ((), (1,), (3,))
+def _is_one_picture(stacks: list[Stack]) -> bool:
+    count, _, _, n_channels = stacks[0].pixels.shape
+    return len(stacks) == count == 1 and n_channels in (1, 3)
 
 
-def _write_arrays(file: IO[bytes], suffix: str, stacks: list[Stack]) -> None:
-    stacks = [stack.over_white() for stack in stacks]
-    if len({stack.pixels.shape[1:] for stack in stacks}) > 1:  # A cell array.
-        images = (image for stack in stacks for image in stack.images)
-        savemat(file, {"images": np.fromiter(images, object)})
-        return
+def _are_alike(stacks: list[Stack]) -> bool:
+    return len({stack.pixels.shape[1:] for stack in stacks}) <= 1
+
+
+def _mixed_sizes(path: Path) -> ValueError:
+    return ValueError(f"{path} cannot hold mixed sizes. Write a folder, .tif or .mat.")
+
+
+def _as_arrays(suffix: str, stacks: list[Stack]) -> Images:
+    if not _are_alike(stacks):
+        return [image for stack in stacks for image in stack.images]
     array = stacks[0].pixels
     array = np.concatenate([x.pixels for x in stacks]) if len(stacks) > 1 else array
     if suffix == ".mat":
-        savemat(file, {"images": np.moveaxis(array, 0, -1)})
-        return
-    if array.shape[3] == 1 and array.shape[2] > 4:  # Or it would be read as one image.
-        array = array[..., 0]
-    if suffix == ".npy":
-        np.save(file, array)
-    else:
-        np.savez_compressed(file, images=array)
+        return np.moveaxis(array, 0, -1)
+    # Narrow images keep their channel axis, or they would be read as one image.
+    return array[..., 0] if array.shape[3] == 1 and array.shape[2] > 4 else array
 
 
 def _rounded(stack: Stack) -> Stack:
+    if stack.pixels.dtype == stack.dtype != bool:
+        return stack
     pixels = quantise(stack.pixels, stack.dtype)
     if stack.dtype == bool and (pixels.shape[3] > 1 or stack.alpha is not None):
         return replace(Stack.of(pixels * np.uint8(255)), alpha=stack.alpha)
@@ -122,17 +146,29 @@ def _picture(form: str, stack: Stack) -> bytes | bytearray:
             alpha = quantise(stack.alpha[0] * full_scale(dtype), dtype)
             pixels = np.dstack([pixels, alpha])
     pixels = np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    options: dict[str, object] = {"quality": 95, "lossless": True, "exact": True}
-    if inches := _INCHES.get(stack.tags.get("resolutionunit", 0)):
-        options["dpi"] = [count / inches for count in stack.tags["resolution"]]
-    is_deep = pixels.dtype == np.uint16
-    picture = Image.new("L", (1, 1)) if is_deep else Image.fromarray(pixels)
-    picture.save(buffer := io.BytesIO(), form, **options)
-    data = buffer.getvalue()
-    if is_deep:  # Pillow lacks 16-bit colour, and imagecodecs lacks metadata.
-        deep, header = imagecodecs.png_encode(pixels), 33
-        return deep[:header] + data[header : data.rindex(b"IDAT") - 4] + deep[header:]
-    return data
+    tags = stack.tags
+    metadata = {"icc_profile": tags.get("iccprofile"), "exif": tags.get("exif")}
+    if inches := _INCHES.get(tags.get("resolutionunit", 0)):
+        metadata["dpi"] = [count / inches for count in tags["resolution"]]
+    metadata = {key: value for key, value in metadata.items() if value}
+
+    def by_pillow(picture: Image.Image) -> bytes:
+        buffer = io.BytesIO()
+        picture.save(
+            buffer, form, quality=_JPEG_QUALITY, lossless=True, exact=True, **metadata
+        )
+        return buffer.getvalue()
+
+    # imagecodecs is faster, and has 16-bit colour. Only Pillow writes metadata.
+    if form == "JPEG" and not metadata and stack.dtype != bool:
+        return imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY)
+    if form != "PNG" or stack.dtype == bool:
+        return by_pillow(Image.fromarray(pixels))
+    data = imagecodecs.png_encode(pixels)
+    if not metadata:
+        return data
+    donor, header = by_pillow(Image.new("L", (1, 1))), 33
+    return data[:header] + donor[header : donor.rindex(b"IDAT") - 4] + data[header:]
 
 
 def _check_unsigned(pixels: np.ndarray, white: float) -> None:

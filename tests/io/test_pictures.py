@@ -324,3 +324,27 @@ def test_pages_keep_their_order_whatever_their_sizes(tmp_path, noise):
                 tiff.write(page, metadata=None)
         for loaded, page in zip(load_images(tmp_path / "a.tif"), order, strict=True):
             assert_same(loaded, page)
+
+
+def test_ten_bit_avif_keeps_its_units(tmp_path, noise):
+    image = noise(16, 24, 3, dtype=np.uint16) >> 6
+    (tmp_path / "a.avif").write_bytes(imagecodecs.avif_encode(image, bitspersample=10))
+    assert_same(load_images(tmp_path / "a.avif")[0], image)
+
+
+@pytest.mark.parametrize("odd", [(9, 8), (8, 9)])
+def test_one_odd_page_among_many(tmp_path, noise, odd):
+    pages = [noise(*(odd if i == 3 else (8, 8))) for i in range(10)]
+    first, *rest = map(Image.fromarray, pages)
+    first.save(tmp_path / "a.tif", save_all=True, append_images=rest)
+    for loaded, page in zip(load_images(tmp_path / "a.tif"), pages, strict=True):
+        assert_same(loaded, page)
+
+
+def test_a_truncated_imagej_stack_is_not_a_shorter_one(tmp_path, noise):
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", noise(6, 50, 70), imagej=True, truncate=True
+    )
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(ValueError, match=r"a\.tif"):
+        load_images(path)
