@@ -6,6 +6,8 @@ from . import plotting as plotting
 from ._core.patches import Patches as Patches
 from ._features.pooled import PooledPatchFeatures as PooledPatchFeatures
 from ._restoration.denoiser import SparseDenoiser as SparseDenoiser
+from ._restoration.inpainter import SparseInpainter as SparseInpainter
+from ._restoration.noise import NoiseModel as NoiseModel
 from ._steps.chopper import PatchChopper as PatchChopper
 from ._steps.codec import make_codec as make_codec
 from ._steps.dictionaries.dct import DCTDictionary as DCTDictionary

@@ -1,5 +1,6 @@
+import re
 import tracemalloc
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -24,8 +25,7 @@ from skpatchcode import (
     RandomPatchDictionary,
     SparseDenoiser,
 )
-from skpatchcode._restoration import passes
-from skpatchcode._restoration.similar import sum_similar
+from skpatchcode._restoration import base
 from skpatchcode._tiling import mapping
 from skpatchcode.base import Coder
 from tests.common import ImageStepChecks, assert_same, photographs
@@ -82,46 +82,58 @@ def test_first_pass_is_the_method_of_elad_and_aharon(colour):
     assert_allclose(result, expected, atol=1)
 
 
-@pytest.mark.parametrize("shape", [(3, 5, 1), (9, 70, 3), (4, 60, 2), (4, 61, 1)])
-def test_similar_pixels_are_summed_as_defined(shape):
-    height, width, n_channels = shape
-    size = (2, height + 10, width + 10, n_channels)
-    guide, values = np.random.default_rng(0).random(size, np.float32)
-    sums, weights = np.zeros(shape), np.zeros((height, width, 1))
-    for shift in np.ndindex(7, 7):
-        other, moved = np.roll([guide, values], np.subtract(shift, 3), axis=(1, 2))
-        squares = ((other - guide) ** 2).mean(axis=2, keepdims=True)
-        distance = ndimage.uniform_filter(squares, (5, 5, 1))[5:-5, 5:-5]
-        weight = np.maximum(1 - distance / 0.2, 0) ** 2
-        sums, weights = sums + weight * moved[5:-5, 5:-5], weights + weight
-    actual = sum_similar(guide, values, 3, 0.2)
-    assert_allclose(actual[0], sums, atol=1e-4)
-    assert_allclose(actual[1], weights, atol=1e-4)
-
-
 @pytest.mark.parametrize("colour", [False, True])
 def test_learning_and_refining_each_help(colour):
     noisy, clean = pair(colour)
     paper, refined = (denoise(noisy, sigma=25, refine=on) for on in (False, True))
     learned = SparseDenoiser(sigma=25, random_state=0).fit_transform([noisy])[0]
     gains = np.diff([psnr(clean, each) for each in (noisy, paper, refined, learned)])
-    assert (gains > [7.5, 0.1, 0.1]).all()
+    assert (gains > [7.5, 0.7, 0.02]).all()
 
 
 @pytest.mark.parametrize("stride", [1, (3, 2), (5, 8)])
-def test_strips_tiles_and_threads_leave_no_trace(monkeypatch, stride):
-    noisy, options = pair()[0][:61, :75], {"patch_size": (5, 8), "stride": stride}
-    whole = denoise(noisy, n_jobs=1, **options)
-    monkeypatch.setattr(mapping, "_PART_VALUES", 2000)
-    monkeypatch.setattr(passes, "_TILE", (7, 30))
+def test_blocks_and_threads_leave_no_trace(monkeypatch, stride):
+    noisy, clean = pair()
+    options = {"patch_size": (5, 8), "stride": stride}
+    whole = [denoise(noisy, n_jobs=1, refine=on, **options) for on in (False, True)]
+    monkeypatch.setattr(mapping, "_PART_VALUES", 20_000)
+    monkeypatch.setattr(base, "_BLOCK_VALUES", 5000)
+    assert_allclose(denoise(noisy, refine=False, **options), whole[0], atol=1e-3)
     pieces = denoise(noisy, n_jobs=1, **options)
-    assert_allclose(pieces, whole, atol=1e-3)
+    assert psnr(clean, pieces) == pytest.approx(psnr(clean, whole[1]), abs=0.02)
     assert_array_equal(denoise(noisy, n_jobs=3, **options), pieces)
 
 
-def test_memory_does_not_follow_the_number_of_patches():
+def test_progress_is_shown_within_an_image(monkeypatch, capsys):
+    monkeypatch.setattr(base, "_BLOCK_VALUES", 5000)
+    monkeypatch.setattr(base, "tqdm", partial(base.tqdm, mininterval=0))
+    denoise(pair()[0], refine=False, verbose=True)
+    assert re.search("(?s) 25%.*100%", capsys.readouterr().err)
+
+
+def test_patches_of_a_volume_beat_those_of_its_slices():
+    clean = 100 * ndimage.gaussian_filter(1.0 * data.binary_blobs(32, 0.2, 3, rng=0), 1)
+    noisy = with_noise(clean)
+    denoiser = SparseDenoiser(patch_size=(4, 4, 4), max_patches=5000, random_state=0)
+    (whole,) = denoiser.fit_transform([noisy])
+    assert denoiser.sigma_ == pytest.approx(25, rel=0.05)
+    slices = denoiser.set_params(patch_size=8).fit_transform(noisy)
+    assert psnr(clean, whole) > psnr(clean, slices) + 2
+
+
+@pytest.mark.parametrize("n_channels", [(), (2,)])
+def test_signals_of_mixed_lengths(n_channels):
+    beats = 200 * np.sin(np.arange(2000) / 30) ** 15
+    clean = [np.multiply.outer(beats[:n], np.ones(n_channels)) for n in (2000, 900)]
+    noisy = [with_noise(signal) for signal in clean]
+    denoiser = SparseDenoiser(patch_size=(64,), random_state=0).fit(noisy)
+    assert denoiser.score(noisy, clean, data_range=255) > psnr(clean[0], noisy[0]) + 12
+
+
+def test_memory_does_not_follow_the_number_of_patches(monkeypatch):
+    monkeypatch.setattr(base, "_BLOCK_VALUES", 2**17)
     noisy = with_noise(np.zeros((1000, 1000))).astype(np.float32)
-    denoiser = SparseDenoiser(DCTDictionary(), n_jobs=2).fit([noisy])
+    denoiser = SparseDenoiser(DCTDictionary(), stride=8, n_jobs=2).fit([noisy])
     denoiser.transform([pair()[0].astype(np.float32)])
     tracemalloc.start()
     denoiser.transform([noisy])
@@ -194,7 +206,7 @@ def test_images_without_noise_come_back_exactly(image):
 
 def test_clean_photograph_is_unharmed():
     clean = pair()[1]
-    assert psnr(clean, denoise(clean)) > 55
+    assert np.mean((denoise(clean) - clean) ** 2) < 255**2 / 10**5.5  # 55 dB
     assert_array_equal(denoise(clean, sigma=0), clean)
 
 

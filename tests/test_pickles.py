@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, clone
 
@@ -51,7 +52,14 @@ def test_the_dump_is_covered_and_leaves_no_module_behind(old):
     assert "skpatchcode._patches" not in sys.modules
 
 
-@pytest.mark.parametrize("name", NAMES)
+def test_an_old_default_denoiser_works_with_todays_method(old):
+    denoiser, X, expected = old["default denoiser"][:3]
+    assert denoiser.score(X, expected, data_range=255) > 40
+    noisy = [X[0] + np.random.default_rng(0).normal(0, 25, X[0].shape)]
+    assert denoiser.score(noisy, X[:1], data_range=255) > 25
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "default denoiser"])
 def test_an_old_estimator_gives_its_old_output(old, name):
     estimator, X, expected = old[name][:3]
     # The denoiser computes in float32, and the networks' training amplifies rounding.

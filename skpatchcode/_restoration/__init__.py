@@ -1,1 +1,1 @@
-"""Denoising: the noise level, the sparse pass, the non-local pass, the estimator."""
+"""Denoising and inpainting: a model of the noise, a sparse pass, and a group pass."""

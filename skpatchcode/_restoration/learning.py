@@ -1,4 +1,4 @@
-"""How the denoiser gets its atoms."""
+"""How the denoiser and the inpainter get their atoms."""
 
 import math
 from typing import Any
@@ -7,15 +7,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from .._core.images import Images
-from .._core.levels import value_range
 from .._core.patches import Patches
 from .._kernels.energy import row_energies
 from .._steps.chopper import PatchChopper
 from .._steps.dictionaries.dct import DCTDictionary
 from .._steps.dictionaries.ksvd import KSVDDictionary
-from .._steps.dictionaries.sources import find_atoms, warn_if_fitted
-from .._tiling.sampling import sample_patches
+from .._steps.dictionaries.sources import AtomSource, find_atoms, warn_if_fitted
+from .._tiling.grid import Size
 
 # With fewer patches than this, learned atoms copy their noise, and the DCT does better.
 _MIN_PATCHES_PER_ATOM = 4
@@ -23,29 +21,34 @@ _MIN_PATCHES_PER_ATOM = 4
 _MAX_ATOMS = 16
 
 
+def learns(dictionary: AtomSource) -> bool:
+    """Tell whether the atoms depend on the patches' values. None stands for K-SVD."""
+    is_fixed = isinstance(dictionary, DCTDictionary | FrozenEstimator)
+    return dictionary is None or (hasattr(dictionary, "fit") and not is_fixed)
+
+
+def count_patches(dictionary: AtomSource, shape: Size, max_patches: int | None) -> int:
+    """Return how many patches of this shape to sample."""
+    count = max_patches or min(100_000, 10**7 // math.prod(shape))
+    return count if learns(dictionary) else 1
+
+
 def learn_atoms(
-    images: Images,
-    patch_shape: tuple[int, ...],
-    dictionary: Any,
+    sample: np.ndarray,
+    size: Size,
+    dictionary: AtomSource,
     max_residual: float,
-    max_patches: int,
-    random: Any,
+    random: np.random.RandomState,
     **options: Any,
 ) -> np.ndarray:
-    """Return the atoms of ``dictionary``; ``options`` go to the default learner."""
-    learns = dictionary is None or (
-        hasattr(dictionary, "fit")
-        and not isinstance(dictionary, DCTDictionary | FrozenEstimator)
-    )
-    size = patch_shape[0], patch_shape[1]
-    rows, _ = sample_patches(images, size, (1, 1), max_patches if learns else 1, random)
-    if learns:  # A hot pixel would claim an atom for each of its places in a patch.
-        rows.clip(*value_range(images), out=rows)
-    patches, length = _as_patches(rows, patch_shape), math.prod(patch_shape)
+    """Fit atoms to a stack of patches; ``options`` go to the default learner."""
+    patches, length = _as_patches(sample, size), sample[0].size
     # K-SVD would give the other patches no atom, and learn nothing from them.
     busy = np.sqrt(row_energies(patches.data)) > max_residual
 
-    if learns and not patches.data.any():  # Flat images have nothing to teach.
+    if (
+        learns(dictionary) and not patches.data.any()
+    ):  # Flat images have nothing to teach.
         dictionary = None
     if dictionary is None:
         count = max(256, length)
@@ -62,11 +65,12 @@ def learn_atoms(
             max_residual=max_residual,
         )
         if busy.any():
-            patches = _as_patches(rows[busy], patch_shape)
+            patches = _as_patches(sample[busy], size)
     return find_atoms(patches, patches.data, dictionary, random)
 
 
-def _as_patches(rows: np.ndarray, patch_shape: tuple[int, ...]) -> Patches:
+def _as_patches(sample: np.ndarray, size: Size) -> Patches:
     """Remove the means, and let learners see the shape, by chopping one tall image."""
-    chopper = PatchChopper((patch_shape[0], patch_shape[1]), n_jobs=1)
-    return chopper.transform([rows.reshape(-1, *patch_shape[1:])])
+    return PatchChopper(size, n_jobs=1).transform(
+        [sample.reshape(-1, *sample.shape[2:])]
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.threads import thread_map
 from .grid import Part, Size, coverage, grid_corners, grid_parts, grid_starts
-from .windows import add, cut
+from .windows import add, count, cut
 
 # The patch values in a part. A few parts per thread are in memory at a time.
 _PART_VALUES = 2**20
@@ -22,6 +22,7 @@ def map_patches(
     *,
     remove_mean: bool = False,
     prior: float = 0.0,
+    where: np.ndarray | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> np.ndarray:
@@ -29,7 +30,8 @@ def map_patches(
 
     It gets rows that it may overwrite, and returns as many. With ``remove_mean`` they
     are mean-free, and the means are put back. A pixel's own value counts in its average
-    like ``prior`` patches. The result does not depend on ``n_jobs``.
+    like ``prior`` patches. A patch stays as it is unless the mask ``where`` holds its
+    corner. The result does not depend on ``n_jobs``.
     """
     n_channels = math.prod(image.shape[len(size) :])
     max_patches = _PART_VALUES // (math.prod(size) * n_channels)
@@ -39,11 +41,12 @@ def map_patches(
     def change_in(part: Part) -> np.ndarray:
         pixels = image[part.pixels].reshape(*image[part.pixels].shape[: len(size)], -1)
         corners = grid_corners(pixels.shape, size, stride)
+        if where is not None:
+            corners = corners[where[part.pixels][*corners.T]]
         rows, means = cut(pixels, corners, size, remove_mean)
         sums = np.zeros(pixels.shape)
         add(sums, function(rows), corners, size, means)
-        own = map(coverage, map(grid_starts, pixels.shape, size, stride), size)
-        sums -= reduce(np.multiply.outer, own)[..., None] * pixels
+        sums -= count(pixels.shape, corners, size)[..., None] * pixels.astype(float)
         whole = (axis[span] for axis, span in zip(counts, part.pixels, strict=True))
         sums /= reduce(np.multiply.outer, whole)[..., None] + prior
         return sums.reshape(image[part.pixels].shape)

@@ -1,0 +1,109 @@
+"""The group pass: gather each patch's nearest, and denoise them together.
+
+Images here are float32, with channels last and white noise.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft
+
+from .._core.threads import split, thread_map
+from .._kernels.lanes import padded
+from .._tiling.grid import Size, grid_corners
+from .matching import RUNS, find_nearest
+from .ridge import add_noise_estimates
+
+#: How far a patch's group is sought, per number of axes: a thousand places or so.
+SEARCH_RADIUS = {1: 480, 2: 15, 3: 5}
+# Fewer patches than this cannot explain each other.
+_MIN_GROUP = 16
+
+
+def group_pass(
+    noisy: np.ndarray,
+    pilot: np.ndarray,
+    guide: np.ndarray,
+    corners: np.ndarray,
+    size: Size,
+    group_size: int,
+    variance: float,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """Denoise the groups of the patches at ``corners``, and average their members.
+
+    Patches are matched on ``guide``, and ``pilot`` stands in for the clean image.
+    """
+    radius, shape = SEARCH_RADIUS[len(size)], noisy.shape[:-1]
+    at_corner = np.minimum(np.subtract(shape, size), radius) + 1
+    group_size = min(group_size, math.prod(at_corner.tolist()))
+    if group_size < _MIN_GROUP:
+        return pilot
+
+    # Brightness and the colour differences share their groups, but not their weights.
+    colours = fft.dct(np.eye(noisy.shape[-1], dtype=np.float32), axis=0, norm="ortho")
+    framed = tuple(side + 2 * radius for side in shape)
+    inside = (slice(None), *[slice(radius, -radius)] * len(size))
+    length = math.prod(framed)
+    # The last run of candidates may reach past the frame.
+    planes = np.full((3, len(colours), length + padded(1, np.float32)), np.inf, "f4")
+    for plane, image in zip(planes, (noisy, pilot, guide), strict=True):
+        rotated = np.einsum("kc,...c->k...", colours, image)
+        plane[:, :length].reshape(-1, *framed)[inside] = rotated
+
+    steps = _offsets([range(side) for side in size], framed).astype(np.uintp)
+    every_step = np.add.outer(np.arange(0, planes[2].size, planes.shape[2]), steps)
+    every_step = every_step.ravel().astype(np.uintp)
+    shifts, bias = _search_window(radius, framed)
+    places = np.ravel_multi_index(tuple(corners.T + radius), framed)
+
+    def denoise(part: slice) -> tuple[slice, np.ndarray]:
+        members = np.empty((len(places[part]), group_size), np.intp)
+        find_nearest(planes[2].ravel(), every_step, shifts, bias, places[part], members)
+        span = slice(members.min(), members.max() + int(steps[-1]) + 1)
+        members -= span.start
+        sums = np.zeros((2, len(colours), span.stop - span.start), np.float32)
+        for c in range(len(colours)):
+            add_noise_estimates(
+                *planes[:2, c, span], steps, members, float(variance), *sums[:, c]
+            )
+        return span, sums
+
+    totals = np.zeros((2, len(colours), length), np.float32)
+    work = len(colours) * group_size**2 * (2 * len(steps) + group_size)
+    for span, sums in thread_map(denoise, split(len(places), work), n_jobs):
+        totals[..., span] += sums
+    noise, weights = (total.reshape(-1, *framed)[inside] for total in totals)
+    np.divide(noise, weights, out=noise, where=weights > 0)
+    return noisy - np.einsum("kc,k...->...c", colours, noise)
+
+
+def fourfold_stride(size: Size) -> np.ndarray:
+    """Return the stride at which each pixel is in about four patches."""
+    return np.ceil(np.divide(size, 4 ** (1 / len(size)))).astype(int)
+
+
+def shifted_grid(
+    shape: Size, size: Size, stride: np.ndarray, shift: np.ndarray
+) -> np.ndarray:
+    """Return the corners of a grid that is moved back, and kept inside the image."""
+    corners = grid_corners(tuple(shift + shape[: len(size)]), size, tuple(stride))
+    return np.maximum(corners - shift, 0)
+
+
+def _offsets(axes: Sequence[range], shape: Size) -> np.ndarray:
+    """Return the places of a grid of pixels in a flat image."""
+    return np.ravel_multi_index(np.ix_(*axes), shape).ravel()
+
+
+def _search_window(radius: int, shape: Size) -> tuple[np.ndarray, np.ndarray]:
+    """Return where runs of candidates begin, and infinity for their surplus lanes."""
+    side, lanes = 2 * radius + 1, padded(1, np.float32)
+    starts = range(0, side, lanes)
+    shifts = _offsets([*[range(side)] * (len(shape) - 1), starts], shape)
+    shifts -= np.ravel_multi_index([radius] * len(shape), shape)
+    is_within = np.add.outer(starts, range(lanes)) < side
+    bias = np.full((len(shifts) + -len(shifts) % RUNS, lanes), np.inf, np.float32)
+    bias[: len(shifts)][np.resize(is_within, (len(shifts), lanes))] = 0
+    return np.resize(shifts, len(bias)), bias

@@ -1,0 +1,114 @@
+"""Fill missing values: denoise ever less, and put the known values back each time.
+
+Images here are float32, with channels last, and their values span about one unit.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+from scipy.sparse.linalg import LinearOperator, cg
+from skimage.transform import downscale_local_mean
+
+from .._solvers.omp import OMPCoder
+from .._tiling.grid import Size
+from .._tiling.mapping import map_patches
+from .groups import fourfold_stride, group_pass, shifted_grid
+from .sparse import approximate
+
+# These were tuned on crops of scikit-image's photographs. In each round, what is wrong
+# with the estimate is taken for noise of this standard deviation.
+_SPARSE_SIGMAS = np.geomspace(0.15, 0.011, 20, dtype=np.float32)
+_GROUP_SIGMAS = np.geomspace(0.07, 0.011, 12, dtype=np.float32)
+_GROUP_SIZE = 48
+_MOMENTUM = 0.55
+# Known values are corrected by this many times their error. From 2 up it could grow.
+_RELAXATION = 1.9
+# The steps of conjugate gradients at each scale of the smooth fill.
+_CG_STEPS = 20
+
+
+def fill_smoothly(plane: np.ndarray) -> np.ndarray:
+    """Fill NaN in one channel with a thin plate, from coarse scales to fine."""
+    missing = np.isnan(plane)
+    if not missing.any():
+        return plane
+    known = np.where(missing, 0, plane)
+    sums, counts = (downscale_local_mean(each, 2) for each in (known, 1.0 - missing))
+    coarse = fill_smoothly(sums / np.where(counts > 0, counts, np.nan))
+    fine = ndimage.zoom(coarse, 2, order=1, mode="nearest", grid_mode=True)
+    fine = fine[*map(slice, plane.shape)]
+
+    def force(values: np.ndarray, others: np.ndarray | float = 0) -> np.ndarray:
+        fine[...] = others
+        fine[missing] = values
+        return ndimage.laplace(ndimage.laplace(fine))[missing]
+
+    start = fine[missing]
+    operator = LinearOperator((len(start),) * 2, force, dtype=fine.dtype)
+    known[missing] = cg(operator, -force(0 * start, known), start, maxiter=_CG_STEPS)[0]
+    return known
+
+
+def inpaint(
+    start: np.ndarray,
+    missing: np.ndarray,
+    coder: OMPCoder,
+    size: Size,
+    min_sigma: float,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """Improve the missing values of an image, and estimate the known ones near them."""
+    # Whether the patch with its corner at each pixel has a missing value.
+    origin = [-(side // 2) for side in size]
+    is_open = ndimage.maximum_filter(missing.any(axis=-1), size, origin=origin)
+
+    def sparse_round(noisy: np.ndarray, pilot: np.ndarray, k: int) -> np.ndarray:
+        stride = fourfold_stride(size)
+        padding = [(shift, 0) for shift in _shift(k, stride)]
+        result = map_patches(
+            partial(approximate, coder),
+            np.pad(noisy, [*padding, (0, 0)], "symmetric"),
+            size,
+            tuple(stride),
+            remove_mean=True,
+            where=np.pad(is_open, padding, "edge"),
+            n_jobs=n_jobs,
+        )
+        return result[*(slice(shift, None) for shift, _ in padding)]
+
+    def group_round(noisy: np.ndarray, pilot: np.ndarray, k: int) -> np.ndarray:
+        stride = np.ceil(np.multiply(size, 0.75)).astype(int)
+        corners = shifted_grid(noisy.shape, size, stride, _shift(k, stride))
+        corners = corners[is_open[*corners.T]]
+        return group_pass(noisy, pilot, pilot, corners, size, _GROUP_SIZE, 1, n_jobs)
+
+    estimate = start
+    for step, sigmas in (sparse_round, _SPARSE_SIGMAS), (group_round, _GROUP_SIGMAS):
+        estimate = _iterate(
+            step, np.maximum(sigmas, min_sigma), estimate, start, missing
+        )
+    return estimate
+
+
+def _iterate(
+    denoise: Callable[[np.ndarray, np.ndarray, int], np.ndarray],
+    sigmas: np.ndarray,
+    estimate: np.ndarray,
+    known: np.ndarray,
+    missing: np.ndarray,
+) -> np.ndarray:
+    earlier = estimate = np.where(missing, estimate, known)
+    for k, sigma in enumerate(sigmas):
+        ahead = estimate + _MOMENTUM * (estimate - earlier)
+        noisy = np.where(missing, ahead, estimate + _RELAXATION * (known - estimate))
+        pilot = np.where(missing, ahead, estimate)
+        earlier, estimate = estimate, sigma * denoise(noisy / sigma, pilot / sigma, k)
+    return estimate
+
+
+def _shift(k: int, stride: np.ndarray) -> np.ndarray:
+    """Return how far round ``k`` moves its grid, so that no two are alike."""
+    irrationals = np.sqrt([2, 3, 7][: len(stride)])
+    return (k * irrationals % 1 * stride).astype(int)
