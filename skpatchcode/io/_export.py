@@ -102,13 +102,13 @@ def _patch_variables(patches: Patches) -> dict[str, Any]:
         "image_sizes": patches.image_shapes.astype(float),
     }
     if patches.background is not None:
-        heights = -(-patches.image_shapes[:, 0] // patches.patch_shape[0])
+        grids = -(-patches.image_shapes // patches.patch_size)
         owned = np.split(
             patches.background.astype(float), patches.background_indptr[1:-1]
         )
         cells = (
-            own.reshape(height, -1, *patches.patch_shape[2:])
-            for own, height in zip(owned, heights, strict=True)
+            own.reshape(*grid, *patches.patch_shape[len(grid) :])
+            for own, grid in zip(owned, grids, strict=True)
         )
         variables["background"] = np.fromiter(cells, object)
     return variables

@@ -15,9 +15,9 @@ from .._core.parameters import check_real
 from .._core.patches import Patches
 from .._core.pipelines import flatten_steps
 from .._core.values import find_unsound, float_dtype
+from .._steps.chopper import PatchChopper
 from .._steps.rows import RowsToImages
 from .._steps.vectorizer import PatchVectorizer
-from .._tiling.pixels import stitch
 from ._quality import decibels, measure
 from ._size import bits_per_pixel, code_rank, compression_ratio, storage_ratio
 
@@ -222,7 +222,7 @@ def _as_sets(X: Any, codes: Any, rebuilt: Any) -> tuple[Images, Images, int]:
     Each row of a matrix is a signal. A missing value counts as rebuilt exactly.
     """
     if isinstance(X, Patches):
-        X, rebuilt = stitch(X, allow_nan=True), stitch(rebuilt)
+        X, rebuilt = map(PatchChopper(missing="ignore").inverse_transform, (X, rebuilt))
     n_axes = len(codes.patch_size) if isinstance(codes, Patches) else 2
     if np.ndim(rebuilt[0]) == 1 and not isinstance(codes, Patches):
         X, rebuilt, n_axes = np.asarray(X)[..., None], rebuilt[..., None], 1
