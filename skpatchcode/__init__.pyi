@@ -5,6 +5,7 @@ from . import metrics as metrics
 from . import plotting as plotting
 from ._core.patches import Patches as Patches
 from ._features.pooled import PooledPatchFeatures as PooledPatchFeatures
+from ._features.stacked import StackedPatchFeatures as StackedPatchFeatures
 from ._restoration.denoiser import SparseDenoiser as SparseDenoiser
 from ._restoration.inpainter import SparseInpainter as SparseInpainter
 from ._restoration.noise import NoiseModel as NoiseModel

@@ -16,6 +16,7 @@ from skpatchcode import (
     RandomPatchDictionary,
     SoftThresholdEncoder,
     SparseDenoiser,
+    StackedPatchFeatures,
     make_codec,
 )
 from skpatchcode._core.dask import load_sample
@@ -36,6 +37,7 @@ CASES = [
         PooledPatchFeatures(OMPEncoder(), split_sign=True, random_state=0),
         IMAGES[..., 0],
     ),
+    (StackedPatchFeatures((6, 10), mirror=True, random_state=0), IMAGES),
     (SparseDenoiser(DCTDictionary(), sigma=10), IMAGES),
 ]
 

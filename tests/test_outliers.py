@@ -93,6 +93,7 @@ def test_denoisers(denoiser, pair):
     "step",
     default=spc.PooledPatchFeatures(n_components=16, random_state=0),
     raw=spc.PooledPatchFeatures(n_components=16, normalize=False, random_state=0),
+    stacked=spc.StackedPatchFeatures((8, 8), random_state=0),
 )
 @pytest.mark.parametrize("stage", ["fit", "transform"])
 def test_features(step, pair, stage):

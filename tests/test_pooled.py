@@ -224,6 +224,15 @@ def test_labels_stay_aligned_through_a_search():
     assert search.fit(photographs(), [0, 1] * 3).predict(photographs()).shape == (6,)
 
 
+@pytest.mark.parametrize("name", ["alpha", "encoder__alpha"])
+def test_the_default_threshold_can_be_searched(name):
+    X, y = load_digits(return_X_y=True)
+    model = make_pipeline(RowsToImages(), small(), RidgeClassifier())
+    grid = {f"pooledpatchfeatures__{name}": [100, 0.5]}
+    search = GridSearchCV(model, grid, cv=2, error_score="raise").fit(X[:100], y[:100])
+    assert search.best_estimator_[1].encoder_.alpha_ == 0.5
+
+
 def test_digits_are_classified_better_than_from_pixels():
     X, y = load_digits(return_X_y=True)
 
@@ -288,6 +297,10 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, shape, encoder):
     ("options", "message"),
     [
         ({"pooling": "average"}, "pooling must be one of"),
+        ({"window": "hann"}, "window must be one of"),
+        ({"power": 0}, "power must be"),
+        ({"alpha": -1}, "alpha must be"),
+        ({"encoder": OMPEncoder(), "alpha": 0.5}, "set only one"),
         ({"grid": 0}, "grid must be"),
         ({"grid": (2, 8)}, "7 patch positions.*Lower grid"),
         ({"stride": None}, "stride must be"),

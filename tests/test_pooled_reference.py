@@ -1,5 +1,7 @@
 """Both poolers against the plain composition of the steps, written out in NumPy."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -20,10 +22,11 @@ from skpatchcode import (
     SoftThresholdEncoder,
 )
 from skpatchcode._features.fused import FusedPooler
-from skpatchcode._features.toom_cook import choose_scheme
-from tests.common import DTYPES, dense, photographs
+from skpatchcode._features.toom_cook import make_scheme
+from tests.common import DTYPES, bells, dense, photographs
 
 POOLINGS = ["sum", "mean", "max"]
+WINDOWS = ["box", "gaussian"]
 
 
 def chop(step, image):
@@ -46,19 +49,34 @@ def reference(step, image, split_sign=False):
     codes = dense(step.encoder_.transform(patches))
     if split_sign:
         codes = np.maximum(np.hstack([codes, -codes]), 0)
-    rows, columns = np.broadcast_to(step.grid, 2)
-    return np.concatenate(
-        [
-            getattr(cell, step.pooling)(axis=(0, 1))
-            for band in np.array_split(codes.reshape(*layout.shape[:2], -1), rows)
-            for cell in np.array_split(band, columns, axis=1)
-        ]
+    codes = codes.reshape(*layout.shape[:2], -1)
+    cells = (cut_gaussian if step.window == "gaussian" else cut_boxes)(step, codes)
+    pooled = np.concatenate(
+        [getattr(cell, step.pooling)(axis=(0, 1)) for cell in cells]
     )
+    return np.sign(pooled) * np.abs(pooled) ** step.power
+
+
+def cut_boxes(step, codes):
+    rows, columns = np.broadcast_to(step.grid, 2)
+    for band in np.array_split(codes, rows):
+        yield from np.array_split(band, columns, axis=1)
+
+
+def cut_gaussian(step, codes):
+    for down, across in product(
+        *map(bells, codes.shape, np.broadcast_to(step.grid, 2))
+    ):
+        weights = np.outer(down[down > 0], across[across > 0])[..., None]
+        scale = weights.mean() if step.pooling == "mean" else 1
+        yield codes[down > 0][:, across > 0] * weights / scale
 
 
 def assert_matches(step, images, split_sign=False):
     actual = step.fit_transform(images)
     expected = np.array([reference(step, image, split_sign) for image in images])
+    if step.mirror:
+        expected += [reference(step, image[:, ::-1], split_sign) for image in images]
     assert expected.any()
     tolerance = 2e-5 if actual.dtype == np.float32 else 1e-9
     assert_allclose(actual, expected, atol=tolerance * np.abs(expected).max())
@@ -108,17 +126,23 @@ def test_any_geometry_equals_the_plain_steps(seed):
         normalize=normalize,
         whiten=whiten,
         pooling=rng.choice(POOLINGS),
+        window=rng.choice(WINDOWS),
+        power=rng.choice([1, 1, 2] if seed % 2 == 0 else [0.5, 0.8]),
+        mirror=seed % 5 == 0,
     )
     assert_matches(step, images)
 
 
 @pytest.mark.parametrize("pooling", POOLINGS)
 @pytest.mark.parametrize("encoder", [None, PCA(3)])
-def test_an_image_that_is_cut_into_tiles_equals_the_plain_steps(encoder, pooling):
+@pytest.mark.parametrize("window", WINDOWS)
+def test_an_image_in_tiles_equals_the_plain_steps(window, encoder, pooling):
     step = PooledPatchFeatures(
         encoder,
         n_components=None if encoder else 10,
         grid=(3, 5),
+        window=window,
+        mirror=window == "gaussian",
         pooling=pooling,
         max_patches=1000,
         random_state=0,
@@ -140,11 +164,14 @@ ENCODERS = [
 @pytest.mark.parametrize("split_sign", [False, True])
 @pytest.mark.parametrize("pooling", POOLINGS)
 @pytest.mark.parametrize("encoder", ENCODERS)
-def test_any_encoder_equals_the_plain_steps(encoder, pooling, split_sign):
+@pytest.mark.parametrize("window", WINDOWS)
+def test_any_encoder_equals_the_plain_steps(window, encoder, pooling, split_sign):
     step = PooledPatchFeatures(
         encoder,
         stride=4,
         grid=4,
+        window=window,
+        power=1 if window == "box" else 0.7,
         pooling=pooling,
         split_sign=split_sign,
         random_state=0,
@@ -164,9 +191,20 @@ def test_a_threshold_is_fused_behind_a_dictionary_step_and_when_frozen():
 
 
 @pytest.mark.parametrize("height", range(2, 8))
-def test_toom_cook_gives_a_correlation_from_eight_products(height):
-    scheme = choose_scheme(height, row_length=100, adjacent=True)
+def test_toom_cook_gives_a_correlation_from_a_product_per_point(height):
     rng = np.random.default_rng(0)
-    strip, weights = rng.normal(size=8), rng.normal(size=height)
-    products = (scheme.filters @ weights) * (scheme.pixels @ strip)
-    assert_allclose(scheme.responses @ products, np.correlate(strip, weights))
+    for n_points in range(height + 1, 9):
+        scheme = make_scheme(height, n_points)
+        strip, weights = rng.normal(size=n_points), rng.normal(size=height)
+        products = (scheme.filters @ weights) * (scheme.pixels @ strip)
+        assert_allclose(scheme.responses @ products, np.correlate(strip, weights))
+
+
+@pytest.mark.parametrize("place", [(0, 0), (13, 20)])
+def test_an_outlier_changes_only_the_patches_that_hold_it(place):
+    images = np.array([image[:32, :32] for image in photographs(True)], np.float32)
+    step = PooledPatchFeatures(n_components=20, max_patches=2000, random_state=0)
+    step.fit(images)
+    images[1, *place] = 1e12
+    expected = np.array([reference(step, image) for image in images])
+    assert_allclose(step.transform(images), expected, atol=2e-5 * expected.max())

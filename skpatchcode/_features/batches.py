@@ -1,7 +1,8 @@
-"""Run a pooler over any number of images of any size, in bounded memory."""
+"""Pool any number of images of any size, in bounded memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import product
 from typing import NamedTuple, Protocol
 
@@ -12,7 +13,8 @@ from .._core.threads import thread_map
 from .._core.values import check_finite_rows
 from .._kernels.jit import read_only
 from .._tiling.grid import Area, Size, grid_parts
-from .geometry import Axis, Geometry, Layout
+from .._tiling.sampling import runs_of_one_size
+from .geometry import Axis, Geometry, Layout, span
 
 
 class Pooler(Protocol):
@@ -30,83 +32,113 @@ class Pooler(Protocol):
         """The most patches that a batch should have."""
 
     def __call__(
-        self, images: np.ndarray, layout: Layout, take_max: bool
+        self, images: np.ndarray, layout: Layout, take_max: bool = False
     ) -> np.ndarray:
         """Turn finite (n, H, W, C) floats into each cell's sums or maxima of codes."""
 
 
-class _Batch(NamedTuple):
-    """Whole images of one size, or a tile of one large image."""
+class Tile(NamedTuple):
+    """A part of an image, the part of the result that it adds to, and how."""
 
-    images: slice
     pixels: Area
     cells: Area
-    layout: Layout
-    is_tile: bool
+    pool: Callable[[np.ndarray], np.ndarray]
 
 
-def pool_images(
-    images: Images,
-    geometry: Geometry,
-    pooler: Pooler,
-    pooling: str,
-    n_jobs: int | None,
-    verbose: bool,
-) -> np.ndarray:
-    """Return one row per image, ordered by cell row, cell column and code."""
-    runs, dtype = geometry.runs(images), common_dtype(images)
-    take_max = pooling == "max"
-    batches = [
-        batch
-        for run, layout in runs
-        for batch in _plan(run, images[run.start].shape, layout, geometry, pooler)
-    ]
+class Plan(NamedTuple):
+    """How images of one size are pooled: so many at a time, or else tile by tile."""
 
-    features = np.empty((len(images), *geometry.grid, pooler.n_codes), dtype)
-    tiled = sorted({batch.images.start for batch in batches if batch.is_tile})
-    features[tiled] = -np.inf if take_max else 0
-
-    def pool(batch: _Batch) -> np.ndarray | None:
-        pooled = pooler(_read(images, batch, dtype), batch.layout, take_max)
-        if batch.is_tile:
-            return pooled
-        features[batch.images] = pooled  # One thread could not keep up with a GPU.
-        return None
-
-    results = thread_map(pool, batches, n_jobs, verbose)
-    for pooled, batch in zip(results, batches, strict=True):
-        if pooled is not None:
-            target = features[batch.images, *batch.cells]
-            (np.maximum if take_max else np.add)(target, pooled, out=target)
-    if pooling == "mean":
-        for run, (rows, columns) in runs:
-            counts = np.outer(rows.counts, columns.counts).astype(dtype)
-            features[run.start : run.stop] /= counts[..., None]
-    return features.reshape(len(images), -1)
+    n_images: int
+    tiles: list[Tile]
 
 
-def _plan(
-    run: range, shape: Size, layout: Layout, geometry: Geometry, pooler: Pooler
-) -> Iterator[_Batch]:
-    """Cut up a run of images. The cuts in an image depend on its size alone."""
-    n_patches = len(layout.rows.starts) * len(layout.columns.starts)
+class Job(NamedTuple):
+    """What is made of each image: an array of a shape, raised to a power."""
+
+    plan: Callable[[Size], Plan]
+    shape: Size
+    take_max: bool
+    power: float
+    mirror: bool
+
+
+def plan_grid(geometry: Geometry, pooler: Pooler, take_max: bool, shape: Size) -> Plan:
+    """Plan one layer of pooling. The cuts in an image depend on its size alone."""
+    layout = geometry.layout(shape)
+    n_patches = math.prod(len(axis.starts) for axis in layout)
     read = math.prod((*shape[2:], *map(max, geometry.size, geometry.stride)))
     written = pooler.n_codes * math.prod(geometry.grid) / n_patches
     room = min(pooler.max_patches, int(pooler.max_values / max(read, written)))
-    parts = grid_parts(shape, geometry.size, geometry.stride, room)
-    depth = max(1, room // n_patches)
-    for first, part in product(run[::depth], parts):
-        axes, cells = zip(*map(Axis.crop, layout, part.patches), strict=True)
-        chosen = slice(first, min(first + depth, run.stop))
-        yield _Batch(chosen, part.pixels, cells, Layout(*axes), len(parts) > 1)
+    if n_patches <= room:
+        pool = partial(pooler, layout=layout, take_max=take_max)
+        return Plan(room // n_patches, [Tile((), (), pool)])
+
+    @cache
+    def crop(axis: int, start: int, stop: int) -> tuple[Axis, slice, slice]:
+        cells = span(layout[axis].windows[:, start:stop].nonzero()[0])
+        return *layout[axis].crop(slice(start, stop), cells), cells
+
+    tiles = []
+    for part in grid_parts(shape, geometry.size, geometry.stride, room):
+        crops = (crop(i, run.start, run.stop) for i, run in enumerate(part.patches))
+        own, pixels, cells = zip(*crops, strict=True)
+        tiles.append(
+            Tile(pixels, cells, partial(pooler, layout=own, take_max=take_max))
+        )
+    return Plan(1, tiles)
 
 
-def _read(images: Images, batch: _Batch, dtype: np.dtype) -> np.ndarray:
+def pool_images(
+    images: Images, job: Job, n_jobs: int | None, verbose: bool
+) -> np.ndarray:
+    """Return one row per image."""
+    dtype, plan_for = common_dtype(images), cache(job.plan)
+    batches: list[tuple[slice, Tile, list[Tile]]] = []
+    for run in runs_of_one_size(images):
+        count, tiles = plan_for(images[run.start].shape)
+        for first, tile in product(run[::count], tiles):
+            batches.append((slice(first, min(first + count, run.stop)), tile, tiles))
+    features = np.empty((len(images), *job.shape), dtype)
+    directions = (1, -1) if job.mirror else (1,)
+
+    def finish(views: list[np.ndarray], chosen: slice) -> None:
+        if job.power != 1:
+            views = [np.copysign(np.abs(view) ** job.power, view) for view in views]
+        features[chosen] = np.add(*views) if job.mirror else views[0]
+
+    def pool(batch: tuple[slice, Tile, list[Tile]]) -> list[np.ndarray]:
+        chosen, tile, tiles = batch
+        views = [
+            tile.pool(_read(images, chosen, direction, tile.pixels, dtype))
+            for direction in directions
+        ]
+        if len(tiles) > 1:
+            return views
+        finish(views, chosen)  # One thread could not keep up with a GPU.
+        return []
+
+    results = thread_map(pool, batches, n_jobs, verbose)
+    for views, (chosen, tile, tiles) in zip(results, batches, strict=True):
+        if views and tile is tiles[0]:
+            start = -np.inf if job.take_max else 0
+            totals = [np.full((1, *job.shape), start, dtype) for _ in views]
+        for i, view in enumerate(views):
+            total = totals[i][:, *tile.cells]
+            (np.maximum if job.take_max else np.add)(total, view, out=total)
+        if views and tile is tiles[-1]:
+            finish(totals, chosen)
+    return features.reshape(len(images), -1)
+
+
+def _read(
+    images: Images, chosen: slice, direction: int, pixels: Area, dtype: np.dtype
+) -> np.ndarray:
+    """Return a part of some images, or of their mirror images, as (n, H, W, C)."""
     if isinstance(images, list):
-        stack = np.stack([image[batch.pixels] for image in images[batch.images]])
+        stack = np.stack([image[:, ::direction][pixels] for image in images[chosen]])
     else:
-        stack = images[batch.images, *batch.pixels]
+        stack = images[chosen, :, ::direction][:, *pixels]
     stack, everyone = read_only(stack, dtype), range(len(images) + 1)
     rows = stack.reshape(len(stack), -1)
-    check_finite_rows(rows, indptr=everyone, numbers=everyone[batch.images])
+    check_finite_rows(rows, indptr=everyone, numbers=everyone[chosen])
     return stack.reshape(*stack.shape[:3], -1)

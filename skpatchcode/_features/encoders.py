@@ -15,8 +15,8 @@ from .._steps.encoders.threshold import SoftThresholdEncoder
 
 #: The steps that give a coder.
 Native = Encoder | Dictionary
-# Coates and Ng's atoms and threshold.
-_N_ATOMS, _ALPHA = 1600, 0.25
+#: Coates and Ng's atoms and threshold.
+N_ATOMS, ALPHA = 1600, 0.25
 
 
 def check_encoder(encoder: BaseEstimator | None, device: str) -> None:
@@ -41,17 +41,20 @@ def check_encoder(encoder: BaseEstimator | None, device: str) -> None:
 
 
 def default_encoder(
-    patches: np.ndarray, n_atoms: int | None, is_raw: bool, rng: np.random.RandomState
+    patches: np.ndarray,
+    n_atoms: int | None,
+    alpha: float,
+    is_raw: bool,
+    rng: np.random.RandomState,
 ) -> SoftThresholdEncoder:
     """Return Coates and Ng's encoder, fitted: random patches and a soft threshold."""
     if patches.any():
-        atoms = draw_atoms(patches, n_atoms or _N_ATOMS, rng)
+        atoms = draw_atoms(patches, n_atoms or N_ATOMS, rng)
     else:  # Flat images have nothing to draw, so single pixels serve.
         atoms = np.eye(patches.shape[1], dtype=patches.dtype)[:n_atoms]
     unit = math.sqrt(row_energies(patches).sum() / patches.size) if is_raw else 1
-    return SoftThresholdEncoder(atoms, alpha=_ALPHA * unit, split_sign=True).fit(
-        patches
-    )
+    encoder = SoftThresholdEncoder(atoms, alpha=alpha * unit, split_sign=True)
+    return encoder.fit(patches)
 
 
 def prepare_encoder(

@@ -1,5 +1,6 @@
 """The fast pooler: whitening and a soft threshold, folded into one bank of filters."""
 
+import math
 from functools import cache, partial
 
 import numpy as np
@@ -9,7 +10,11 @@ from .._solvers.threshold import ThresholdCoder
 from .batches import Pooler
 from .geometry import Layout
 from .kernels import pack_filters, threshold_and_pool
+from .toom_cook import count_points
 from .whitening import Whitener
+
+# In float32, an image reaches this share with a hundred times the fitted range.
+_VISIBLE = 1e-3
 
 
 class FusedPooler:
@@ -51,10 +56,24 @@ class FusedPooler:
         return GpuPooler(self, gpu)
 
     def __call__(
-        self, images: np.ndarray, layout: Layout, take_max: bool
+        self, images: np.ndarray, layout: Layout, take_max: bool = False
     ) -> np.ndarray:
         """Pool a batch of images."""
-        tops, lefts = layout.rows.starts, layout.columns.starts
-        bank = self._bank(tops[-1] + 1 == len(tops) > 1, images.dtype)
-        pooled = threshold_and_pool(images, tops, lefts, layout.cells, bank, take_max)
-        return pooled[..., : len(self.filters)].reshape(len(images), *layout.grid, -1)
+        n_adjacent = len(layout[0].starts) if layout[0].step == 1 else 1
+        if self._has_outlier(images):  # Its rounding error would reach a whole stack.
+            if len(images) > 1:
+                return np.vstack(
+                    [self(one, layout, take_max) for one in images[:, None]]
+                )
+            n_adjacent = 1
+        n_filters, height, width, n_channels = self.filters.shape
+        n_points = count_points(height, width * n_channels, n_adjacent)
+        bank = self._bank(n_points, images.dtype)
+        pooled = threshold_and_pool(images, layout, bank, take_max)
+        pooled = pooled[..., : len(self.levels), :n_filters]
+        return pooled.reshape(*pooled.shape[:3], -1)
+
+    def _has_outlier(self, images: np.ndarray) -> bool:
+        """Tell whether rounding at an image's range would show in a flat patch."""
+        error = np.ptp(images, axis=(1, 2, 3)).max() * np.finfo(images.dtype).eps
+        return 0 < _VISIBLE * math.sqrt(self.variance_floor) < float(error)

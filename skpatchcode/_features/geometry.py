@@ -1,58 +1,88 @@
-"""Where an image's patches lie, and the cell of the grid that each is pooled into."""
+"""Where an image's patches lie, and the windows under which their codes are pooled."""
 
 import math
-from functools import cache
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from .._core.images import Images, check_fits_patch
-from .._tiling.grid import Size, grid_starts
-from .._tiling.sampling import runs_of_one_size
+from .._kernels.jit import read_only
+from .._tiling.grid import Size, grid_shape, grid_starts
 
 # The longest row: 64 MiB in float32, and far more columns than a classifier takes.
 _MAX_FEATURES = 2**24
+#: A Gaussian window's σ, in cells. It was the best on CIFAR-10.
+SIGMA = 0.6
+# A Gaussian window ends this many σ from its centre, where 99% of it is inside.
+_REACH = 2.5
+
+
+class Windows(NamedTuple):
+    """The arrays of a CSR matrix of weights, with a row per cell."""
+
+    weights: np.ndarray
+    patches: np.ndarray
+    indptr: np.ndarray
+
+
+def window_arrays(windows: csr_array, dtype: np.dtype) -> Windows:
+    """Return a (cell, patch) matrix as the kernels read it."""
+    indices = (read_only(each, np.int32) for each in (windows.indices, windows.indptr))
+    return Windows(read_only(windows.data, dtype), *indices)
+
+
+def box_windows(n_patches: int, n_cells: int) -> csr_array:
+    """Share the patches among the cells; the first cells take any odd ones."""
+    share, odd = divmod(n_patches, n_cells)
+    cells = np.arange(n_cells).repeat(share + (np.arange(n_cells) < odd))
+    return csr_array((np.ones(n_patches), (cells, np.arange(n_patches))))
+
+
+def gaussian_windows(n_patches: int, n_cells: int, sigma: float = SIGMA) -> csr_array:
+    """Centre a bell of height 1 on each of so many equal cells."""
+    width = n_patches / n_cells
+    centres = (np.arange(n_cells)[:, None] + 0.5) * width - 0.5
+    reach = max(_REACH * sigma * width, 0.5) + 1e-9  # Rounding must not pick a side.
+    patches = np.ceil(centres - reach).astype(int) + np.arange(int(2 * reach) + 1)
+    is_inside = (patches >= 0) & (patches < n_patches) & (patches <= centres + reach)
+    weights = np.exp(-0.5 * ((patches - centres) / (sigma * width)) ** 2)
+    places = is_inside.nonzero()[0], patches[is_inside]
+    return csr_array((weights[is_inside], places), shape=(n_cells, n_patches))
+
+
+def averaging(windows: csr_array) -> csr_array:
+    """Scale each window so that its weights sum to 1."""
+    return csr_array(windows / windows.sum(axis=1)[:, None])
 
 
 class Axis(NamedTuple):
-    """The patches along one axis: each one's start and cell, both from 0."""
+    """The patches along one axis, and their weight in each cell."""
 
     starts: np.ndarray
-    cells: np.ndarray
+    size: int
     step: int
+    windows: csr_array
 
-    @property
-    def counts(self) -> np.ndarray:
-        """The number of patches in each cell."""
-        return np.bincount(self.cells)
-
-    def crop(self, patches: slice) -> tuple[Self, slice]:
-        """Return a run of patches as an axis of its own, with its cells."""
-        starts, cells = self.starts[patches], self.cells[patches]
-        own = self._replace(starts=starts - starts[0], cells=cells - cells[0])
-        return own, slice(cells[0], cells[-1] + 1)
+    def crop(self, patches: slice, cells: slice) -> tuple[Self, slice]:
+        """Return a run of patches and one of cells as an axis, with their pixels."""
+        starts, windows = self.starts[patches], self.windows[cells, patches]
+        own = self._replace(starts=starts - starts[0], windows=windows)
+        return own, slice(starts[0], starts[-1] + self.size)
 
 
-class Layout(NamedTuple):
-    """The patches of an image, or of a part of one."""
+#: The axis down an image, or down a part of one, and the axis across it.
+Layout: TypeAlias = tuple[Axis, Axis]
 
-    rows: Axis
-    columns: Axis
 
-    @property
-    def grid(self) -> Size:
-        """The rows and columns of cells."""
-        return int(self.rows.cells[-1]) + 1, int(self.columns.cells[-1]) + 1
+def count_cells(layout: Layout) -> Size:
+    """Return the rows and columns of cells."""
+    return tuple(axis.windows.shape[0] for axis in layout)
 
-    @property
-    def stride(self) -> Size:
-        """The steps between patches."""
-        return self.rows.step, self.columns.step
 
-    @property
-    def cells(self) -> np.ndarray:
-        """Each patch's cell, numbered row by row."""
-        return self.rows.cells[:, None] * self.grid[1] + self.columns.cells
+def span(indices: np.ndarray) -> slice:
+    """Return the shortest slice that holds these indices."""
+    return slice(int(indices.min()), int(indices.max()) + 1)
 
 
 class Geometry(NamedTuple):
@@ -61,34 +91,33 @@ class Geometry(NamedTuple):
     size: Size
     stride: Size
     grid: Size
+    window: str
+    averages: bool
 
-    def layout(self, shape: tuple[int, ...]) -> Layout:
-        """Place patches as ``PatchChopper`` does; the first cells get any odd ones."""
+    @lru_cache(64)  # noqa: B019  (A geometry holds nothing large.)
+    def layout(self, shape: Size) -> Layout:
+        """Place patches as ``PatchChopper`` does, and a window on each cell."""
+        counts = grid_shape(shape, self.size, self.stride)
         axes = []
-        for length, size, step, n_cells in zip(shape[:2], *self, strict=True):
-            starts = grid_starts(length, size, step)
-            if len(starts) < n_cells:
+        for length, count, size, step, n_cells in zip(
+            shape, counts, *self[:3], strict=False
+        ):
+            if count < n_cells:
                 raise ValueError(
-                    f"An image of {shape[0]}×{shape[1]} pixels has {len(starts)} "
-                    f"patch positions along one side, too few for grid={self.grid}. "
-                    "Lower grid, patch_size or stride."
+                    f"An image of {shape[0]}×{shape[1]} pixels has {count} patch "
+                    f"positions along one side, too few for grid={self.grid}. Lower "
+                    "grid, patch_size or stride."
                 )
-            share, odd = divmod(len(starts), n_cells)
-            cells = np.arange(n_cells)
-            axes.append(Axis(starts, cells.repeat(share + (cells < odd)), step))
-        return Layout(*axes)
+            place = box_windows if self.window == "box" else gaussian_windows
+            windows = place(count, n_cells)
+            windows = averaging(windows) if self.averages else windows
+            axes.append(Axis(grid_starts(length, size, step), size, step, windows))
+        return axes[0], axes[1]
 
-    def count_features(self, n_codes: int) -> int:
-        """Return the length of an image's row, if it is within the limit."""
+    def check_features(self, n_codes: int) -> None:
+        """Require that an image's row is within the limit."""
         if (count := math.prod(self.grid) * n_codes) > _MAX_FEATURES:
             raise ValueError(
                 f"grid={self.grid} and {n_codes:,} codes make {count:,} features per "
                 f"image; the limit is {_MAX_FEATURES:,}. Lower grid or the atoms."
             )
-        return count
-
-    def runs(self, images: Images) -> list[tuple[range, Layout]]:
-        """List the runs of images that have one size, each with its layout."""
-        check_fits_patch(images, self.size)
-        runs, layout = runs_of_one_size(images), cache(self.layout)
-        return [(run, layout(images[run.start].shape)) for run in runs]

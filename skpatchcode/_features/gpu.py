@@ -1,6 +1,8 @@
 """Filter, threshold and pool the patches of images on the GPU, storing no code."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,7 +11,8 @@ import triton.language as tl
 
 from .._solvers.gpu import memory
 from .fused import FusedPooler
-from .geometry import Layout
+from .geometry import Layout, count_cells, window_arrays
+from .layers import Projection, StackLayout
 
 # A program pools at most about this many of a cell's patches.
 _SEGMENT = 1024
@@ -27,40 +30,39 @@ class GpuPooler:
         self._banks: dict[np.dtype, list[torch.Tensor]] = {}
 
     def __call__(
-        self, images: np.ndarray, layout: Layout, take_max: bool
+        self, images: np.ndarray, layout: Layout, take_max: bool = False
     ) -> np.ndarray:
-        """Turn (n, H, W, C) images into (n, *layout.grid, n_codes) sums or maxima."""
+        """Turn (n, H, W, C) images into each cell's sums or maxima of codes."""
         pixels = memory.upload(images, self.device)
-        starts = [memory.upload(axis.starts, self.device) for axis in layout]
-        bounds = [
-            memory.upload(np.cumsum([0, *axis.counts], dtype=np.int32), self.device)
-            for axis in layout
-        ]
-        n_segments = triton.cdiv(
-            math.prod(int(axis.counts.max()) for axis in layout), _SEGMENT
-        )
         with memory.using(self.device):
-            filters, levels, floor = self._bank(images.dtype)
-            patches = self._cut(pixels, starts, floor, filters.shape[0])
-            pooled = pixels.new_empty(
-                (len(images), *layout.grid, n_segments, self.n_codes)
-            )
-            n_filters = levels.shape[1]
-            n_tiles = triton.cdiv(n_filters, _FILTERS)
-            _pool[(math.prod(pooled.shape[:4]) * n_tiles,)](
-                *(patches, filters, levels, *bounds, pooled),
-                *(*patches.shape[1:], *layout.grid, n_segments),
-                *(n_filters, filters.shape[1]),
-                SIGNS=len(levels),
-                TAKE_MAX=take_max,
-                PATCHES=_PATCHES,
-                FILTERS=_FILTERS,
-                VALUES=_VALUES,
-                num_warps=2,
-            )
-            del patches
-            pooled = pooled.amax(3) if take_max else pooled.sum(3)
+            pooled = self.pool(pixels, layout, images.dtype, take_max)
         return memory.download(pooled)[0]
+
+    def pool(
+        self, pixels: torch.Tensor, layout: Layout, dtype: np.dtype, take_max: bool
+    ) -> torch.Tensor:
+        """Do the same from a tensor to a tensor, on the current device."""
+        upload = partial(memory.upload, device=self.device)
+        down, across = (window_arrays(axis.windows, dtype) for axis in layout)
+        widest = (int(np.diff(each.indptr).max()) for each in (down, across))
+        n_segments = triton.cdiv(math.prod(widest), _SEGMENT)
+        filters, levels, floor = self._bank(dtype)
+        starts = [upload(axis.starts) for axis in layout]
+        patches = self._cut(pixels, starts, floor, filters.shape[0])
+        grid, n_filters = count_cells(layout), levels.shape[1]
+        pooled = pixels.new_empty((len(pixels), *grid, n_segments, self.n_codes))
+        _pool[(math.prod(pooled.shape[:4]) * triton.cdiv(n_filters, _FILTERS),)](
+            *(patches, filters, levels, *map(upload, (*down, *across)), pooled),
+            *(*patches.shape[1:], *grid, n_segments, n_filters, filters.shape[1]),
+            SIGNS=len(levels),
+            TAKE_MAX=take_max,
+            PATCHES=_PATCHES,
+            FILTERS=_FILTERS,
+            VALUES=_VALUES,
+            num_warps=2,
+        )
+        del patches
+        return pooled.amax(3) if take_max else pooled.sum(3)
 
     def _bank(self, dtype: np.dtype) -> list[torch.Tensor]:
         """Return the filters as padded columns, the levels and the variance floor."""
@@ -98,6 +100,32 @@ class GpuPooler:
             VALUES=32,
         )
         return patches
+
+
+def pool_layers(
+    poolers: Sequence[GpuPooler],
+    projections: Sequence[Projection],
+    images: np.ndarray,
+    layout: StackLayout,
+) -> np.ndarray:
+    """Do as its namesake does on the CPU; the maps stay on the device."""
+    device, dtype = poolers[0].device, images.dtype
+
+    def upload(array: np.ndarray) -> torch.Tensor:
+        return memory.upload(array.astype(dtype, copy=False), device)
+
+    maps, features = upload(images), []
+    with memory.using(device):
+        for i, (rows, columns) in enumerate(zip(*layout, strict=True)):
+            maps = poolers[i].pool(maps, (rows.patches, columns.patches), dtype, False)
+            if i < len(projections):
+                down, across = (upload(a.output.toarray()) for a in (rows, columns))
+                owned = maps[:, : down.shape[1], : across.shape[1]]
+                features.append(torch.einsum("ry,cx,nyxk->nrck", down, across, owned))
+                maps = maps.sqrt_() @ upload(projections[i].components).T
+                maps -= upload(projections[i].offsets)
+        row = torch.hstack([each.flatten(1) for each in (*features, maps)])
+    return memory.download(row)[0]
 
 
 @triton.jit(do_not_specialize=["n_patches", "n_rows", "n_columns", "height", "line"])
@@ -153,8 +181,12 @@ def _pool(
     patches: tl.tensor,
     filters: tl.tensor,
     levels: tl.tensor,
-    row_bounds: tl.tensor,
-    column_bounds: tl.tensor,
+    row_weights: tl.tensor,
+    rows: tl.tensor,
+    row_indptr: tl.tensor,
+    column_weights: tl.tensor,
+    columns: tl.tensor,
+    column_indptr: tl.tensor,
     pooled: tl.tensor,
     n_rows: int,
     n_columns: int,
@@ -180,9 +212,9 @@ def _pool(
         cell // n_across % n_down,
         cell % n_across,
     )
-    top, left = tl.load(row_bounds + down), tl.load(column_bounds + across)
-    breadth = tl.load(column_bounds + across + 1) - left
-    count = breadth * (tl.load(row_bounds + down + 1) - top)
+    top, left = tl.load(row_indptr + down), tl.load(column_indptr + across)
+    breadth = tl.load(column_indptr + across + 1) - left
+    count = breadth * (tl.load(row_indptr + down + 1) - top)
 
     above = tl.load(levels + f, f < n_filters, 0)
     below = tl.load(levels + (SIGNS - 1) * n_filters + f, f < n_filters, 0)
@@ -190,18 +222,19 @@ def _pool(
     for first in range(segment % n_segments * PATCHES, count, n_segments * PATCHES):
         p = first + tl.arange(0, PATCHES)
         q = tl.minimum(p, count - 1)
-        place = (image * n_rows + top + q // breadth) * n_columns + left + q % breadth
+        y, x = top + q // breadth, left + q % breadth
+        place = (image * n_rows + tl.load(rows + y)) * n_columns + tl.load(columns + x)
+        weight = tl.load(row_weights + y) * tl.load(column_weights + x)
+        weight = tl.where(p < count, weight, 0)
         responses = tl.zeros((PATCHES, FILTERS), above.dtype)
         for start in range(0, length, VALUES):
             v = start + tl.arange(0, VALUES)
             values = tl.load(patches + place[:, None] * length + v[None, :])
-            weights = tl.load(filters + v[:, None] * width + f[None, :])
-            responses = tl.dot(
-                values, weights, responses, "ieee", out_dtype=above.dtype
-            )
-        positive = _add(positive, responses - above, p < count, TAKE_MAX)
+            panel = tl.load(filters + v[:, None] * width + f[None, :])
+            responses = tl.dot(values, panel, responses, "ieee", out_dtype=above.dtype)
+        positive = _add(positive, responses - above, weight, TAKE_MAX)
         if SIGNS == 2:
-            negative = _add(negative, -responses - below, p < count, TAKE_MAX)
+            negative = _add(negative, -responses - below, weight, TAKE_MAX)
 
     out = pooled + segment.to(tl.int64) * SIGNS * n_filters + f
     tl.store(out, positive, f < n_filters)
@@ -211,9 +244,9 @@ def _pool(
 
 @triton.jit
 def _add(
-    pooled: tl.tensor, excess: tl.tensor, inside: tl.tensor, TAKE_MAX: tl.constexpr
+    pooled: tl.tensor, excess: tl.tensor, weight: tl.tensor, TAKE_MAX: tl.constexpr
 ) -> tl.tensor:
-    codes = tl.where(inside[:, None], tl.maximum(excess, 0), 0)
+    codes = weight[:, None] * tl.maximum(excess, 0)
     return (
         tl.maximum(pooled, tl.max(codes, 0)) if TAKE_MAX else pooled + tl.sum(codes, 0)
     )

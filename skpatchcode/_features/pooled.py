@@ -1,48 +1,49 @@
 """The estimator that turns images into features for a classifier."""
 
 from dataclasses import replace
-from functools import cached_property
-from itertools import product
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._core import parameters
-from .._core.dask import is_dask, load_sample, map_chunks, shape_only
-from .._core.images import ContainerTransformer, check_layout, common_dtype
-from .._core.levels import Scale, check_scale, measure_scale
-from .._core.output import MatrixOutputMixin
+from .._core.dask import load_sample
+from .._core.images import check_fits_patch, check_layout, common_dtype
+from .._core.levels import Scale, measure_scale
 from .._solvers.threshold import ThresholdCoder
 from .._steps.encoders.base import Encoder
-from .._tiling.sampling import check_like_sample, sample_patches
+from .._tiling.sampling import check_like_sample, runs_of_one_size, sample_patches
 from . import encoders
-from .batches import Pooler, pool_images
+from .base import FeatureExtractor, name_columns
+from .batches import Job, Pooler, plan_grid
 from .fused import FusedPooler
 from .geometry import Geometry
 from .stepwise import StepwisePooler
 from .whitening import Whitener, check_whitenable, fit_whitener
 
 
-class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
+class PooledPatchFeatures(FeatureExtractor):
     """Code every patch of an image, and pool the codes over a grid of cells.
 
     The defaults are the recipe of Coates and Ng, "The importance of encoding versus
     training with sparse coding and vector quantization", at any pixel scale. Patches
-    and codes exist one batch at a time.
+    and codes exist one batch at a time. :class:`StackedPatchFeatures` is more accurate.
 
     Parameters
     ----------
     encoder : transformer, default=None
         Any transformer or pipeline of matrices. It is cloned, and fitted on normalised,
-        whitened patches with their images' labels. None means a soft threshold of 0.25
-        with split signs, on ``n_components`` random patches.
+        whitened patches with their images' labels. None means a soft threshold with
+        split signs, on ``n_components`` random patches.
     n_components : int, default=None
         The default encoder's atoms, if there are that many patches. None means 1,600.
+    alpha : float, default=0.25
+        The default encoder's threshold.
     patch_size : int or (int, int), default=6
         The patches' height and width.
     stride : int or (int, int), default=1
@@ -57,8 +58,16 @@ class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
         do not cancel. Set it for OMP and CG. The default encoder always does.
     grid : int or (int, int), default=2
         The rows and columns of cells. The first cells take any odd patches.
+    window : {"box", "gaussian"}, default="box"
+        How codes are weighted before they are pooled: by 1 inside their cell, or by
+        a bell of height 1 on each cell, whose σ is 0.6 cells.
     pooling : {"sum", "mean", "max"}, default="sum"
         How a cell's codes are combined. Sums grow with the image's size.
+    power : float, default=1.0
+        The pooled magnitudes are raised to this. A linear classifier gains from 0.5.
+    mirror : bool, default=False
+        Whether to add the features of the image flipped left to right, in twice the
+        time. Set it unless flipping changes the class, as it does for text.
     max_patches : int, default=100_000
         The most patches that ``fit`` learns from.
     device : str, default="cpu"
@@ -104,13 +113,17 @@ class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
         encoder: BaseEstimator | None = None,
         *,
         n_components: int | None = None,
+        alpha: float = encoders.ALPHA,
         patch_size: int | tuple[int, int] = 6,
         stride: int | tuple[int, int] = 1,
         normalize: bool = True,
         whiten: bool = True,
         split_sign: bool = False,
         grid: int | tuple[int, int] = 2,
+        window: str = "box",
         pooling: str = "sum",
+        power: float = 1.0,
+        mirror: bool = False,
         max_patches: int = 100_000,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -119,13 +132,17 @@ class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
     ) -> None:
         self.encoder = encoder
         self.n_components = n_components
+        self.alpha = alpha
         self.patch_size = patch_size
         self.stride = stride
         self.normalize = normalize
         self.whiten = whiten
         self.split_sign = split_sign
         self.grid = grid
+        self.window = window
         self.pooling = pooling
+        self.power = power
+        self.mirror = mirror
         self.max_patches = max_patches
         self.device = device
         self.n_jobs = n_jobs
@@ -141,14 +158,18 @@ class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
         shape = geometry.size + images[0].shape[2:]
         if self.whiten:
             check_whitenable(shape)
-        geometry.runs(images)  # Every image must hold the grid.
+        check_fits_patch(images, geometry.size)
+        for run in runs_of_one_size(images):
+            geometry.layout(images[run.start].shape)  # It must hold the grid.
         rng = check_random_state(self.random_state)
         patches, owners = sample_patches(images, *geometry[:2], self.max_patches, rng)
         scale: Scale | None = measure_scale(patches)
         is_raw = not (self.normalize or self.whiten)
         whitener = fit_whitener(patches, self.normalize, self.whiten)
         if self.encoder is None:
-            encoder = encoders.default_encoder(patches, self.n_components, is_raw, rng)
+            encoder = encoders.default_encoder(
+                patches, self.n_components, self.alpha, is_raw, rng
+            )
         else:
             encoder = encoders.prepare_encoder(
                 self.encoder, shape, self.split_sign, rng
@@ -161,53 +182,58 @@ class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
         self.encoder_, self.patch_shape_, self.input_scale_ = encoder, shape, scale
         self.variance_floor_, self.mean_, self.whitening_ = whitener
         self.__dict__.pop("_fused", None)
-        geometry.count_features(self._pooler(patches.dtype).n_codes)
+        geometry.check_features(self._pooler(patches.dtype).n_codes)
         return self
 
-    def _transform(self, X: Any) -> Any:
-        check_is_fitted(self)
-        geometry = self._check_parameters()
-        images = check_layout(shape_only(X) if is_dask(X) else X)
-        check_like_sample(images, geometry.size, self.patch_shape_)
-        pooler = self._pooler(common_dtype(images))
-        n_features = geometry.count_features(pooler.n_codes)
-        if is_dask(X):
-            return map_chunks(self, "_transform", X, (n_features,))
-        check_scale(type(self).__name__, getattr(self, "input_scale_", None), images)
-        n_jobs = self.n_jobs or (None if encoders.is_native(self.encoder_) else 1)
-        rows = pool_images(images, geometry, pooler, self.pooling, n_jobs, self.verbose)
-        last = encoders.last_step(self.encoder_)
-        if isinstance(pooler, StepwisePooler) and isinstance(last, Encoder):
-            last._warn_unfinished(*np.sum(pooler.counts, axis=0))
-        return rows
-
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
-        """Return names such as ``cell0_1_code7_neg``; ``input_features`` is ignored."""
+        """Return names such as ``cell0_1_code7_neg``, in the columns' order."""
         check_is_fitted(self)
         pooler = self._stepwise(np.dtype(float))
         is_split = self.split_sign or getattr(pooler.coder, "split_sign", False)
-        signs = ["_pos", "_neg"] if is_split else [""]
-        rows, columns = map(range, parameters.check_pair("grid", self.grid))
-        codes = range(pooler.n_codes // len(signs))
-        names = [
-            f"cell{row}_{column}_code{code}{sign}"
-            for row, column, sign, code in product(rows, columns, signs, codes)
-        ]
-        return np.array(names, object)
+        grid = parameters.check_pair("grid", self.grid)
+        return name_columns(grid, pooler.n_codes, is_split)
 
-    set_output = TransformerMixin.set_output
+    def set_params(self, **params: object) -> Self:
+        """Set parameters. The default encoder's ``encoder__alpha`` is ``alpha``."""
+        if "encoder__alpha" in params and params.get("encoder", self.encoder) is None:
+            params["alpha"] = params.pop("encoder__alpha")
+        return super().set_params(**params)
+
+    def _transform(self, X: Any) -> Any:
+        images, geometry = self._check_images(X), self._check_parameters()
+        check_like_sample(images, geometry.size, self.patch_shape_)
+        check_fits_patch(images, geometry.size)
+        pooler, take_max = self._pooler(common_dtype(images)), self.pooling == "max"
+        geometry.check_features(pooler.n_codes)
+        plan = partial(plan_grid, geometry, pooler, take_max)
+        shape = *geometry.grid, pooler.n_codes
+        n_jobs = self.n_jobs or (None if encoders.is_native(self.encoder_) else 1)
+        job = Job(plan, shape, take_max, self.power, self.mirror)
+        features = self._run(job, X, images, n_jobs)
+        last = encoders.last_step(self.encoder_)
+        if isinstance(pooler, StepwisePooler) and isinstance(last, Encoder):
+            last._warn_unfinished(*np.sum([(0, 0), *pooler.counts], axis=0))
+        return features
 
     def _check_parameters(self) -> Geometry:
         encoders.check_encoder(self.encoder, self.device)
         parameters.check_int("n_components", self.n_components, optional=True)
         parameters.check_exclusive(encoder=self.encoder, n_components=self.n_components)
-        for name in ("normalize", "whiten", "split_sign"):
+        parameters.check_real("alpha", self.alpha, "[0, inf)")
+        if self.alpha != encoders.ALPHA:
+            parameters.check_exclusive(encoder=self.encoder, alpha=self.alpha)
+        for name in ("normalize", "whiten", "split_sign", "mirror"):
             parameters.check_flag(name, getattr(self, name))
+        parameters.check_option("window", self.window, ("box", "gaussian"))
         parameters.check_option("pooling", self.pooling, ("sum", "mean", "max"))
+        parameters.check_real("power", self.power, "(0, inf)")
         parameters.check_int("max_patches", self.max_patches)
         parameters.check_n_jobs(self.n_jobs)
-        names = "patch_size", "stride", "grid"
-        return Geometry(*(parameters.check_pair(n, getattr(self, n)) for n in names))
+        size, stride, grid = (
+            parameters.check_pair(name, getattr(self, name))
+            for name in ("patch_size", "stride", "grid")
+        )
+        return Geometry(size, stride, grid, self.window, self.pooling == "mean")
 
     def _pooler(self, dtype: np.dtype) -> Pooler:
         if self._fused is None:
@@ -216,11 +242,8 @@ class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
 
     def _stepwise(self, dtype: np.dtype, device: str = "cpu") -> StepwisePooler:
         whitener = Whitener(self.variance_floor_, self.mean_, self.whitening_)
-        steps, coder, split = (
-            encoders.coding_steps(self.encoder_),
-            None,
-            self.split_sign,
-        )
+        steps = encoders.coding_steps(self.encoder_)
+        coder, split = None, self.split_sign
         if steps and isinstance(steps[-1], encoders.Native):
             own = getattr(steps[-1], "device", "cpu")
             coder = steps.pop()._coder(dtype).on(own if device == "cpu" else device)
@@ -234,6 +257,3 @@ class PooledPatchFeatures(MatrixOutputMixin, ContainerTransformer):
         if plain.steps or type(plain.coder) is not ThresholdCoder:
             return None
         return FusedPooler(self.patch_shape_, plain.whitener, plain.coder)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {k: v for k, v in super().__getstate__().items() if k != "_fused"}

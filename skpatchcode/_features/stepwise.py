@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise, product
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +14,7 @@ from .._solvers.blocks import read_block
 from .._solvers.coder import Coder
 from .._tiling.windows import cut_grid
 from .geometry import Layout
+from .pooling import pool_maps, pool_sparse
 from .whitening import Whitener
 
 
@@ -46,24 +46,24 @@ class StepwisePooler:
         return min(2**14, 2**22 * (1 + self.split_sign) // self.n_codes)
 
     def __call__(
-        self, images: np.ndarray, layout: Layout, take_max: bool
+        self, images: np.ndarray, layout: Layout, take_max: bool = False
     ) -> np.ndarray:
         """Pool a batch of images."""
-        patches = cut_grid(images, self.patch_shape[:2], layout.stride)
+        rows, columns = layout
+        patches = cut_grid(images, (rows.size, columns.size), (rows.step, columns.step))
         self.whitener.apply(patches)
-        codes = self._encode(patches)
-
-        pooled = np.zeros((len(images), *layout.grid, self.n_codes), images.dtype)
-        reduce = np.maximum if take_max else np.add
-        # Stored entries alone cannot tell a negative maximum from zero.
-        if isinstance(codes, sparse.csr_array) and take_max and not self.split_sign:
-            codes = codes.toarray() if codes.data.min(initial=0) < 0 else codes
-        if isinstance(codes, np.ndarray):
-            maps = codes.reshape(len(images), *layout.cells.shape, -1)
-            self._pool_dense(maps, layout, reduce, pooled)
-        else:
-            self._pool_sparse(codes, layout, reduce, pooled)
-        return pooled
+        codes, windows = self._encode(patches), (rows.windows, columns.windows)
+        if isinstance(codes, sparse.csr_array):
+            codes = _split_sparse(codes) if self.split_sign else codes
+            codes = codes.astype(images.dtype, copy=False)
+            # Stored entries alone cannot tell a negative maximum from zero.
+            if not (take_max and codes.data.min(initial=0) < 0):
+                return pool_sparse(codes, windows, take_max)
+            codes = codes.toarray()
+        elif self.split_sign:
+            codes = np.maximum(np.hstack([codes, -codes]), 0)
+        maps = codes.reshape(len(images), len(rows.starts), len(columns.starts), -1)
+        return pool_maps(maps, windows, take_max)
 
     def _encode(self, patches: np.ndarray) -> np.ndarray | sparse.csr_array:
         rows = patches
@@ -75,7 +75,11 @@ class StepwisePooler:
             self.counts.append((found.n_unfinished, len(patches)))
             codes = found.codes.data, found.codes.indices, found.codes.indptr
             return to_sparse(codes, self.coder.n_codes)
-        rows = check_codes(rows) if sparse.issparse(rows) else np.asarray(rows)
+        rows = (
+            check_codes(rows)
+            if sparse.issparse(rows)
+            else np.asarray(rows, patches.dtype)
+        )
         if rows.ndim != 2 or rows.shape[0] != len(patches):
             raise ValueError(
                 f"The encoder turned {len(patches)} patches into shape {rows.shape}; "
@@ -83,23 +87,9 @@ class StepwisePooler:
             )
         return rows
 
-    def _pool_sparse(
-        self, codes: sparse.csr_array, layout: Layout, reduce: np.ufunc, out: np.ndarray
-    ) -> None:
-        images = np.arange(len(out))[:, None, None] * out[0].size
-        starts = (images + layout.cells * self.n_codes).ravel()
-        places = starts.repeat(np.diff(codes.indptr)) + codes.indices
-        values = codes.data.astype(out.dtype, copy=False)
-        if self.split_sign:
-            places, values = places + codes.shape[1] * (values < 0), np.abs(values)
-        reduce.at(out.reshape(-1), places, values)
 
-    def _pool_dense(
-        self, maps: np.ndarray, layout: Layout, reduce: np.ufunc, out: np.ndarray
-    ) -> None:
-        spans = (enumerate(pairwise([0, *axis.counts.cumsum()])) for axis in layout)
-        for (row, (top, bottom)), (column, (left, right)) in product(*spans):
-            cell = maps[:, top:bottom, left:right].astype(out.dtype, copy=False)
-            if self.split_sign:
-                cell = np.maximum(np.concatenate([cell, -cell], axis=3), 0)
-            out[:, row, column] = reduce.reduce(cell, axis=(1, 2))
+def _split_sparse(codes: sparse.csr_array) -> sparse.csr_array:
+    n_rows, n_columns = codes.shape
+    columns = codes.indices + n_columns * (codes.data < 0).astype(codes.indices.dtype)
+    arrays = np.abs(codes.data), columns, codes.indptr
+    return sparse.csr_array(arrays, shape=(n_rows, 2 * n_columns))

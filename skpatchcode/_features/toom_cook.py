@@ -5,6 +5,7 @@ of r and m coefficients. Their product is fixed by its values at r + m - 1 point
 that many multiplications do the work of r * m (Toom and Cook; Winograd).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,24 +26,35 @@ class Scheme(NamedTuple):
     responses: np.ndarray
 
 
-def choose_scheme(height: int, row_length: int, adjacent: bool) -> Scheme:
-    """Return the cheaper way to filter patches; adjacent ones start a row apart."""
-    n_points = len(_POINTS)
-    n_responses = n_points + 1 - height
-    if adjacent and n_responses > 1:
+def count_points(height: int, row_length: int, n_adjacent: int) -> int:
+    """Return the cheapest number of points for patches that start a row apart.
+
+    One point is the plain product.
+    """
+
+    def cost(n_points: int) -> int:
+        if n_points == 1:
+            return n_adjacent * height * row_length
+        n_responses = n_points + 1 - height
+        n_stacks = math.ceil(n_adjacent / n_responses)
         # Starting and storing a point's product cost about three multiply-adds.
-        cost = n_points * (row_length + 3) / n_responses + n_points
-        if cost < height * row_length:
-            return Scheme(
-                np.linalg.inv(_evaluation(n_points)).T.copy(),
-                _evaluation(height),
-                _evaluation(n_responses).T.copy(),
-            )
-    # The plain product: one point that has all of a patch's rows.
-    return Scheme(np.eye(height), np.eye(height), np.ones((1, 1)))
+        return n_stacks * n_points * (row_length + 3 + n_responses)
+
+    return min([1, *range(height + 1, len(_POINTS) + 1)], key=cost)
 
 
-def _evaluation(n_coefficients: int) -> np.ndarray:
-    """Return the matrix that takes a polynomial to its values at the points."""
-    powers = np.arange(float(n_coefficients))
-    return _POINTS[:, :1] ** powers * _POINTS[:, 1:] ** powers[::-1]
+def make_scheme(height: int, n_points: int) -> Scheme:
+    """Return the way to filter patches of this height with so many points."""
+    if n_points == 1:  # It has all of a patch's rows.
+        return Scheme(np.eye(height), np.eye(height), np.ones((1, 1)))
+
+    def evaluation(n_coefficients: int) -> np.ndarray:
+        """Return the matrix that takes a polynomial to its values at the points."""
+        powers, points = np.arange(float(n_coefficients)), _POINTS[:n_points]
+        return points[:, :1] ** powers * points[:, 1:] ** powers[::-1]
+
+    return Scheme(
+        np.linalg.inv(evaluation(n_points)).T.copy(),
+        evaluation(height),
+        evaluation(n_points + 1 - height).T.copy(),
+    )

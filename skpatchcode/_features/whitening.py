@@ -10,8 +10,8 @@ from .._kernels.energy import row_energies
 from .._kernels.jit import read_only
 from .._kernels.products import correlate_all, empty_products, pack
 
-# The longest patch that is whitened: its covariance takes 512 MiB.
-_MAX_LENGTH = 8192
+#: The longest patch that is whitened: its covariance takes 512 MiB.
+MAX_LENGTH = 8192
 # Coates and Ng add 10 to the variance of 0-255 pixels, and 0.1 to each eigenvalue.
 _VARIANCE_FLOOR = 10 / 255**2
 _RIDGE = 0.1
@@ -39,27 +39,38 @@ class Whitener(NamedTuple):
             patches -= self.mean.astype(patches.dtype)
             panels = pack(self.matrix.T.astype(patches.dtype))
             for block in _blocks(patches):
-                products = empty_products(panels, len(block))
-                correlate_all(read_only(block), panels, products)
-                block[:] = products[:, : block.shape[1]]
+                block[:] = multiply(block, panels)[:, : block.shape[1]]
+
+
+def multiply(rows: np.ndarray, panels: np.ndarray) -> np.ndarray:
+    """Return the rows' inner products with packed vectors, in the calling thread."""
+    products = empty_products(panels, len(rows))
+    correlate_all(read_only(rows), panels, products)
+    return products
 
 
 def check_whitenable(patch_shape: tuple[int, ...]) -> None:
     """Refuse patches whose covariance would not fit in memory."""
-    if math.prod(patch_shape) > _MAX_LENGTH:
+    if math.prod(patch_shape) > MAX_LENGTH:
         raise ValueError(
-            f"Patches of shape {patch_shape} have more than the {_MAX_LENGTH:,} values "
-            "that can be whitened. Lower patch_size, or set whiten=False."
+            f"Patches of shape {patch_shape} have more than the {MAX_LENGTH:,} values "
+            "that can be whitened. Lower patch_size."
         )
 
 
-def fit_whitener(patches: np.ndarray, normalize: bool, whiten: bool) -> Whitener:
+def fit_whitener(
+    patches: np.ndarray,
+    normalize: bool = True,
+    whiten: bool = True,
+    variance_floor: float | None = None,
+) -> Whitener:
     """Learn both steps from a sample of patches, and apply them to it in place."""
-    floor = mean = matrix = None
-    pixel_range = _clip_outliers(patches)
-    if normalize:
-        floor = max(_VARIANCE_FLOOR * pixel_range**2, np.finfo(float).tiny)
-        Whitener(floor, None, None).apply(patches)
+    floor, mean, matrix = variance_floor, None, None
+    if floor is None:
+        pixel_range = _clip_outliers(patches)
+        if normalize:
+            floor = max(_VARIANCE_FLOOR * pixel_range**2, np.finfo(float).tiny)
+    Whitener(floor, None, None).apply(patches)
     if whiten:
         mean = patches.mean(axis=0, dtype=np.float64)
         centred = (block - mean for block in _blocks(patches))

@@ -10,6 +10,7 @@ from skpatchcode import (
     PooledPatchFeatures,
     RandomPatchDictionary,
     SoftThresholdEncoder,
+    StackedPatchFeatures,
 )
 from tests.common import photographs
 
@@ -20,6 +21,8 @@ def assert_agrees_with_cpu(features, images):
     expected = features.fit_transform(images)
     actual = features.set_params(device="cuda").transform(images)
     assert actual.dtype == expected.dtype
+    if isinstance(features, StackedPatchFeatures):  # A root magnifies rounding near 0.
+        actual, expected = actual**2, expected**2
     assert expected.any()
     roundings = 200 if actual.dtype == np.float32 else 1000  # An H100 showed 340.
     tolerance = roundings * np.finfo(actual.dtype).eps * np.abs(expected).max()
@@ -32,6 +35,8 @@ def assert_agrees_with_cpu(features, images):
         (True, "u1", {"n_components": 20}),
         (False, "f8", {"n_components": 140, "pooling": "max", "patch_size": 3}),
         (True, "f4", {"n_components": 9, "patch_size": (2, 5), "stride": (4, 2)}),
+        (True, "f4", {"n_components": 9, "window": "gaussian", "mirror": True}),
+        (False, "f4", {"n_components": 9, "window": "gaussian", "pooling": "max"}),
         (False, "f8", {"n_components": 9, "normalize": False, "grid": (1, 3)}),
         (
             False,
@@ -57,6 +62,17 @@ def test_large_images_are_pooled_in_pieces(pooling, monkeypatch):
         n_components=5, patch_size=2, grid=(1, 2), pooling=pooling, random_state=0
     )
     assert_agrees_with_cpu(features, [photographs()[0][:20, :30]])
+
+
+@pytest.mark.parametrize(("dtype", "max_bytes"), [("u1", 2**31), ("f8", 2**14)])
+def test_stacked_features_agree_with_the_cpu(dtype, max_bytes, many, monkeypatch):
+    monkeypatch.setattr(
+        "skpatchcode._solvers.gpu.memory.spare_bytes", lambda device: max_bytes * many
+    )
+    crop = np.s_[:5, :12] if many == 1 else np.s_[:]
+    images = [image[crop].astype(dtype) for image in photographs(colour=True)[:many]]
+    atoms = (3, 4) if many == 1 else (100, 200)
+    assert_agrees_with_cpu(StackedPatchFeatures(atoms, random_state=0), images)
 
 
 def test_omp_is_moved_to_the_device_for_the_call_only():

@@ -1,0 +1,250 @@
+"""The estimator that turns images into features with several layers of atoms."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .._core import parameters
+from .._core.dask import load_sample
+from .._core.errors import ParameterError
+from .._core.images import Images, check_layout
+from .._core.levels import measure_scale
+from .._kernels.energy import row_energies
+from .._solvers.atoms import MAX_GRAM_ATOMS, Atoms
+from .._solvers.gpu import find_gpu
+from .._solvers.threshold import ThresholdCoder
+from .._tiling.grid import Size
+from .._tiling.sampling import check_like_sample, runs_of_one_size, sample_patches
+from . import learning
+from .base import FeatureExtractor, name_columns
+from .batches import Job, Pooler
+from .encoders import ALPHA, check_encoder
+from .fused import FusedPooler
+from .layers import (
+    N_CHANNELS,
+    Projection,
+    least_length,
+    output_cells,
+    plan_stack,
+    pool_layers,
+)
+from .whitening import MAX_LENGTH, Whitener, check_whitenable, fit_whitener
+
+# A map's variance floor is this share of its mean square, or else of rounding's.
+_FLOOR_SHARE, _LEAST_ENERGY = 0.1, 1e-6
+
+
+class StackedPatchFeatures(FeatureExtractor):
+    """Code patches of an image, then patches of the map of those codes, and so on.
+
+    Each layer normalises and whitens its patches, and applies a soft threshold to both
+    signs of their inner products with learned atoms. A smaller map of those codes is
+    the next layer's image. The features are the square roots of every layer's codes,
+    averaged under a few Gaussian windows. No labels are used.
+
+    Parameters
+    ----------
+    n_components : tuple of int, default=(400, 1600)
+        The atoms of each layer. The first gives 18 features per atom, the others 8.
+    patch_size : tuple of int, default=(3, 2)
+        The side of each layer's patches, or their (height, width).
+    mirror : bool, default=False
+        Whether to add the features of the image flipped left to right, in twice the
+        time. Set it unless flipping changes the class, as it does for text.
+    device : str, default="cpu"
+        Where ``transform`` runs: "cpu", "cuda" or "cuda:1" and so on. A GPU needs the
+        ``gpu`` extra.
+    n_jobs : int, default=None
+        The number of threads. None uses this process's share of the cores.
+    verbose : bool, default=False
+        Whether ``transform`` shows a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the samples of patches, and the first atoms.
+
+    Attributes
+    ----------
+    patch_shapes_ : list of tuple of int
+        Each layer's (height, width), and the channels if its input has that axis.
+    components_ : list of ndarray of shape (n_atoms, patch_length)
+        Each layer's atoms, which apply to whitened patches.
+    variance_floors_, means_, whitenings_ : list
+        Each layer's normalisation and whitening, as in :class:`PooledPatchFeatures`.
+    projections_, map_means_ : list of ndarray
+        Between two layers, a map becomes ``(sqrt(map) - map_mean) @ projection.T``.
+    input_scale_ : tuple of float
+        What tells 0–1 images from 0–255 ones, so that the other scale is refused.
+
+    Examples
+    --------
+    >>> images = np.random.default_rng(0).random((5, 16, 16, 3))
+    >>> features = StackedPatchFeatures((10, 20), random_state=0)
+    >>> features.fit_transform(images).shape  # 18 × 10 + 8 × 20
+    (5, 340)
+    >>> features.get_feature_names_out()[[0, -1]].tolist()
+    ['layer0_cell0_0_code0_pos', 'layer1_cell1_1_code19_neg']
+    """
+
+    __module__ = "skpatchcode"
+
+    def __init__(
+        self,
+        n_components: Sequence[int] = (400, 1600),
+        patch_size: Sequence[int | tuple[int, int]] = (3, 2),
+        *,
+        mirror: bool = False,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: parameters.Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.patch_size = patch_size
+        self.mirror = mirror
+        self.device = device
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Learn each layer in turn, from a bounded sample of the images."""
+        sizes = self._check_parameters()
+        images = check_layout(load_sample(X)[0])
+        shapes = self._check_limits(sizes, images[0].shape[2:])
+        _check_holds_layers(images, sizes)
+        rng = check_random_state(self.random_state)
+        crops = learning.sample_crops(images, sizes, rng)
+        components, whiteners, projections = [], [], []
+        for i, (n_atoms, shape) in enumerate(
+            zip(self.n_components, shapes, strict=True)
+        ):
+            source = crops if i else images
+            patches, _ = sample_patches(
+                source, sizes[i], (1, 1), learning.N_PATCHES, rng
+            )
+            if i:
+                energy = row_energies(patches).sum() / patches.size
+                floor = _FLOOR_SHARE * max(float(energy), _LEAST_ENERGY)
+            else:
+                floor, scale = None, measure_scale(patches)
+            whiteners.append(fit_whitener(patches, variance_floor=floor))
+            components.append(learning.learn_atoms(patches, n_atoms, self.n_jobs, rng))
+            del patches
+            if i + 1 < len(sizes):
+                pooler = _fuse(shape, whiteners[i], components[i])
+                pool = partial(
+                    learning.pool_crops, crops, pooler, sizes[i:], self.n_jobs
+                )
+                projections.append(learning.principal_components(pool()))
+                batches = map(Projection(*projections[i]), pool())
+                crops = [crop for batch in batches for crop in batch.astype(np.float32)]
+        self.patch_shapes_, self.components_, self.input_scale_ = (
+            shapes,
+            components,
+            scale,
+        )
+        self.variance_floors_ = [each.variance_floor for each in whiteners]
+        self.means_ = [each.mean for each in whiteners]
+        self.whitenings_ = [each.matrix for each in whiteners]
+        self.projections_ = [projection for projection, _ in projections]
+        self.map_means_ = [mean for _, mean in projections]
+        self.__dict__.pop("_fused", None)
+        return self
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Return names such as ``layer1_cell0_1_code7_neg``, in the columns' order."""
+        check_is_fitted(self)
+        return np.concatenate(
+            [
+                name_columns((output_cells(i),) * 2, 2 * len(atoms), True, f"layer{i}_")
+                for i, atoms in enumerate(self.components_)
+            ]
+        )
+
+    def _transform(self, X: Any) -> Any:
+        images = self._check_images(X)
+        self._check_parameters()
+        sizes = [shape[:2] for shape in self.patch_shapes_]
+        check_like_sample(images, sizes[0], self.patch_shapes_[0])
+        _check_holds_layers(images, sizes)
+        fused, projections = self._fused
+        poolers: Sequence[Pooler] = fused
+        pool = partial(pool_layers, fused, projections)
+        if self.device != "cpu":
+            from . import gpu
+
+            poolers = moved = [
+                gpu.GpuPooler(each, find_gpu(self.device)) for each in fused
+            ]
+            pool = partial(gpu.pool_layers, moved, projections)
+        n_features = sum(
+            output_cells(i) ** 2 * p.n_codes for i, p in enumerate(poolers)
+        )
+        plan = partial(plan_stack, sizes, poolers, pool)
+        job = Job(plan, (n_features,), take_max=False, power=0.5, mirror=self.mirror)
+        return self._run(job, X, images, self.n_jobs)
+
+    def _check_parameters(self) -> list[Size]:
+        given = {"n_components": self.n_components, "patch_size": self.patch_size}
+        lengths = {
+            len(value) if isinstance(value, tuple | list | np.ndarray) else 0
+            for value in given.values()
+        }
+        if 0 in lengths or len(lengths) > 1:
+            raise ParameterError(
+                "{n_components} and {patch_size} must be tuples with one entry per "
+                "layer, such as (400, 1600) and (3, 2).",
+                **given,
+            )
+        for n_atoms in self.n_components:
+            parameters.check_int("Each of n_components", n_atoms)
+        parameters.check_flag("mirror", self.mirror)
+        parameters.check_n_jobs(self.n_jobs)
+        check_encoder(None, self.device)
+        return [parameters.check_pair("Each of patch_size", s) for s in self.patch_size]
+
+    def _check_limits(self, sizes: list[Size], channels: Size) -> list[Size]:
+        """Return the patches' shapes, if all covariances and atoms fit in memory."""
+        *hidden, last = self.n_components
+        if 2 * max(hidden, default=0) > MAX_LENGTH or last > MAX_GRAM_ATOMS:
+            raise ParameterError(
+                "{n_components} is too large: the last layer takes {:,} atoms, and the "
+                "others {:,}.",
+                MAX_GRAM_ATOMS,
+                MAX_LENGTH // 2,
+                n_components=self.n_components,
+            )
+        inputs = [channels, *((min(N_CHANNELS, 2 * int(n)),) for n in hidden)]
+        shapes = [size + own for size, own in zip(sizes, inputs, strict=True)]
+        for shape in shapes:
+            check_whitenable(shape)
+        return shapes
+
+    @cached_property
+    def _fused(self) -> tuple[list[FusedPooler], list[Projection]]:
+        whiteners = map(Whitener, self.variance_floors_, self.means_, self.whitenings_)
+        return (
+            list(map(_fuse, self.patch_shapes_, whiteners, self.components_)),
+            list(map(Projection, self.projections_, self.map_means_)),
+        )
+
+
+def _fuse(shape: Size, whitener: Whitener, atoms: np.ndarray) -> FusedPooler:
+    coder = ThresholdCoder(Atoms(atoms, float), ALPHA, split_sign=True)
+    return FusedPooler(shape, whitener, coder)
+
+
+def _check_holds_layers(images: Images, sizes: list[Size]) -> None:
+    least = [least_length(own) for own in zip(*sizes, strict=True)]
+    for run in runs_of_one_size(images):
+        height, width = images[run.start].shape[:2]
+        if height < least[0] or width < least[1]:
+            raise ParameterError(
+                "Image {index} is {}×{}, and these layers need at least {}×{}. Lower "
+                "{patch_size}, or use fewer layers.",
+                *(height, width, *least),
+                index=run.start,
+            )
