@@ -2,13 +2,17 @@ import contextlib
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.io import loadmat, savemat
-from skimage.data import astronaut, camera
+from skimage.data import astronaut, camera, coffee
+from skimage.metrics import peak_signal_noise_ratio as psnr
 from sklearn.pipeline import make_pipeline
 
 import skpatchcode as spc
@@ -49,10 +53,12 @@ def python(*arguments):
 )
 def test_encode_then_decode_in_another_process(run, image):
     save_images("été.PNG", [image])
-    run("encode été.PNG -o a.spc")
+    run("encode été.PNG -o a.spc --learner random --ratio 0.1")
     python("-m", "skpatchcode", "decode", "a.spc", "-o", "à plat.npy")
     run("decode a.spc -o out.png")
-    codec = spc.make_codec(random_state=0)
+    codec = spc.make_codec(
+        compression_ratio=0.1, selection="residual", quantize=True, random_state=0
+    )
     expected = codec.inverse_transform(codec.fit_transform(image[None]))
     np.testing.assert_array_equal(np.load("à plat.npy"), expected, strict=True)
     rounded = expected.round().clip(0, np.iinfo(image.dtype).max).astype(image.dtype)
@@ -109,6 +115,75 @@ def test_options_reach_the_pipeline_and_statistics_are_the_librarys(
         assert compared[key] == results[key]
 
 
+@pytest.mark.parametrize(
+    "image",
+    [GREY, COLOUR, COLOUR * np.uint16(251), np.float32(GREY / 99 - 1)],
+    ids=["grey", "colour", "16-bit", "float"],
+)
+def test_by_default_a_picture_gets_35_db(run, image):
+    save_images("in.tif", [image])
+    assert run("encode in.tif -o a.spc")["atoms_from"] == "DCT"
+    run("decode a.spc -o out.tif")
+    (rebuilt,) = load_images("out.tif")
+    assert rebuilt.dtype == image.dtype
+    assert 34.8 < psnr(image, rebuilt, data_range=np.ptp(image)) < 36.5
+
+
+def test_a_default_file_is_smaller_than_a_jpeg_that_is_no_better(run):
+    save_images("in.png", [image := coffee()])
+    n_bytes = run("encode in.png -o a.spc")["bytes"]
+    run("decode a.spc -o out.png")
+    Image.fromarray(image).save("a.jpg", quality=85, optimize=True)
+    assert psnr(image, load_images("a.jpg")[0]) < psnr(image, load_images("out.png")[0])
+    assert n_bytes < 0.75 * Path("a.jpg").stat().st_size
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--bpp 0.4",
+        "--bpp 3",
+        "--bpp 1 --laplacian --chop contrast",
+        "--bpp 2 --encoder cg --learner dct --atoms 64",
+        "--bpp 3 --encoder threshold --atoms 30",
+        "--bpp 4 --no-quantize",
+    ],
+)
+def test_bpp_caps_the_whole_file_closely(run, options):
+    results = run(f"encode grey.png -o a.spc {options}")
+    rate, cap = 8 * Path("a.spc").stat().st_size / GREY.size, float(options.split()[1])
+    assert 0.97 * cap < rate == results["bits_per_pixel"] <= cap
+    assert run("compare grey.png a.spc")["snr"] == results["snr"]
+
+
+def test_a_cap_that_cannot_be_met_gives_the_least(run, capsys):
+    assert main(["encode", "grey.png", "-o", "a.spc", "--bpp", "0.01"]) == 1
+    least = re.search(r"--bpp 0.01 .* least is ([\d.]+),", capsys.readouterr().err)[1]
+    assert not Path("a.spc").exists()
+    assert run(f"encode grey.png -o a.spc --bpp {least}")["bits_per_pixel"] <= float(
+        least
+    )
+    save_images("flat.png", [np.full((200, 200), 7, np.uint8)])
+    for options in ("", "--bpp 1"):
+        assert run(f"encode flat.png -o b.spc -f {options}")["bytes"] < 300
+
+
+@pytest.mark.parametrize("atoms", ["other.spc", "other.npy"])
+def test_omitted_atoms_are_needed_to_decode(run, capsys, atoms):
+    run("encode grey.png -o other.spc --atoms 99")
+    run("encode grey.png -o wrong.spc --atoms 99 --seed 1")
+    np.save("other.npy", load_codes("other.spc")[1][-2].components_)
+    results = run(f"encode grey.png -o a.spc --dictionary {atoms} --omit-atoms --bpp 1")
+    assert run(f"compare grey.png a.spc --dictionary {atoms}")["snr"] == results["snr"]
+    run(f"decode a.spc -o a.png --dictionary {atoms}")
+    for options, message in (
+        ("", "Pass them as"),
+        ("--dictionary wrong.spc", "those of"),
+    ):
+        assert main(f"decode a.spc -o b.png {options}".split()) == 1
+        assert f"{message} --dictionary" in capsys.readouterr().err
+
+
 def test_a_folder_keeps_its_names(run, tmp_path):
     save_images("in", [GREY, GREY[:99]], names=["cats/é 2", "dogs/é 10"])
     assert run("encode in -o a.spc --ratio 0.05")["compression_ratio"] <= 0.05
@@ -128,8 +203,8 @@ def test_saved_atoms_bring_their_patch_size_and_filter(run):
         run("encode grey.png -o a.spc --dictionary other.spc")["atoms_from"]
         == "other.spc"
     )
-    atoms, codec = load_codes("other.spc")[1][-1].components_, load_codes("a.spc")[1]
-    np.testing.assert_array_equal(codec[-1].components_, atoms)
+    atoms, codec = load_codes("other.spc")[1][-2].components_, load_codes("a.spc")[1]
+    np.testing.assert_array_equal(codec[-2].components_, atoms)
     assert isinstance(codec[0], spc.LaplacianPreprocessor)
     np.save("atoms.npy", atoms)
     run("encode grey.png -o b.mat --dictionary atoms.npy --patch-size 5")
@@ -141,7 +216,7 @@ def test_array_options_and_the_dct(run):
     images = COLOUR[:60].reshape(3, 20, 150, 3)
     savemat("a.mat", {"X": images.reshape(3, -1).T, "other": np.eye(3)})
     layout = "--variable X --image-shape 20x150x3 --order C --sample-axis 1 --gray"
-    run(f"encode a.mat -o a.spc {layout} --learner dct --nonzeros 64")
+    run(f"encode a.mat -o a.spc {layout} --learner dct --nonzeros 64 --no-quantize")
     run("decode a.spc -o out")
     expected = images @ [0.2125, 0.7154, 0.0721]
     np.testing.assert_allclose(load_images("out"), expected, atol=0.51)
@@ -173,7 +248,7 @@ def test_denoise(run):
     run("encode grey.png -o a.spc --patch-size 5")
     run("denoise noisy.tif -o out.npy --sigma 12 --dictionary a.spc")
     denoiser = spc.SparseDenoiser(
-        load_codes("a.spc")[1][-1].components_, sigma=12, patch_size=5
+        load_codes("a.spc")[1][-2].components_, sigma=12, patch_size=5
     )
     expected = denoiser.fit_transform(load_images("noisy.tif"))
     np.testing.assert_array_equal(np.load("out.npy"), expected)
@@ -228,6 +303,10 @@ def test_nothing_is_overwritten_without_force(run, capsys, tmp_path, line):
         ("encode two.npz -o b.spc --variable a", 1, "--image-shape 7x5, --image-shape"),
         ("encode two.npz -o b.spc --image-shape big", 2, "such as 112x92"),
         ("encode deep.png -o b.spc --dictionary a.spc", 1, "--gray if they are grey"),
+        ("encode grey.png -o b.spc --bpp 0", 2, "above 0"),
+        ("encode grey.png -o b.spc --bpp 1 --ratio 0.1", 2, "not apply with --bpp"),
+        ("encode grey.png -o b.mat --bpp 1", 2, "not apply with a .mat"),
+        ("encode grey.png -o b.spc --omit-atoms", 2, "atoms would be lost"),
         ("decode grey.png -o b.png", 1, "cannot be read as a file of codes"),
         ("decode a.spc -o b.doc", 1, "expected a folder, or one of .png"),
         ("decode a.spc -o .", 1, "Add --force"),

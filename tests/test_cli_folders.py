@@ -19,7 +19,7 @@ from skpatchcode.io import load_images, save_images
 GREY, COLOUR = camera()[100:140, 180:228], astronaut()[100:140, 200:248]
 ALPHA = np.linspace(0, 255, GREY.size).astype(np.uint8).reshape(GREY.shape)
 HYPERSTACK = np.stack([np.roll(GREY, i) for i in range(6)]).reshape(3, 2, 40, 48)
-EXACTLY = "--learner dct --nonzeros 192 --patch-size 4"
+EXACTLY = "--learner dct --nonzeros 192 --patch-size 4 --no-quantize"
 DENOISE = "denoise --sigma 20 --stride 4"
 
 

@@ -18,6 +18,7 @@ def compare(
         typer.Argument(metavar="OTHER...", help="Images, or files of codes."),
     ],
     reading: o.Reading,
+    dictionary: o.OmittedAtoms = None,
     as_json: o.Json = False,
     progress: o.Progress = None,
 ) -> None:
@@ -27,5 +28,8 @@ def compare(
     """
     from ._measuring import measure_against
 
-    results = [measure_against(reference, path, reading, progress) for path in others]
+    results = [
+        measure_against(reference, path, reading, progress, dictionary)
+        for path in others
+    ]
     report(results if len(results) > 1 else results[0], as_json)

@@ -12,6 +12,7 @@ from ._messages import report
 def decode(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A file of codes.")],
     output: o.ImageOutput,
+    dictionary: o.OmittedAtoms = None,
     form: o.Format = None,
     force: o.Force = False,
     as_json: o.Json = False,
@@ -27,8 +28,8 @@ def decode(
     from ..io._stack import Stack
     from ._files import CodedFiles, check_free, write_each
 
-    check_free(output, force, [file])
-    source = CodedFiles(file, bool(progress))
+    check_free(output, force, [file, dictionary])
+    source = CodedFiles(file, bool(progress), dictionary)
     if (n_axes := len(source.patches.patch_size)) != 2:
         count = len(samples := source.read_all())
         files = save_images(output, samples, dtype=source.dtype, n_axes=n_axes)

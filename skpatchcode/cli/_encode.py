@@ -1,7 +1,10 @@
 """``skpatchcode encode``."""
 
+import math
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,7 +30,11 @@ class Sparsity:
 
     ratio: Annotated[
         float | None,
-        option("Non-zeros per image value.", "Encoder", show_default="about 0.1"),
+        option(
+            "Non-zeros per image value.",
+            "Encoder",
+            show_default="omp: enough for 35 dB; else about 0.1",
+        ),
     ] = None
     nonzeros: Annotated[int | None, option("omp: most atoms per patch.", "Encoder")] = (
         None
@@ -40,9 +47,7 @@ class Sparsity:
     ] = None
     selection: Annotated[
         Literal["correlation", "residual"] | None,
-        option(
-            "omp: how the next atom is chosen.", "Encoder", show_default="correlation"
-        ),
+        option("omp: how the next atom is chosen.", "Encoder", show_default="residual"),
     ] = None
     l1_penalty: Annotated[
         float | None, option("cg: the weight of the L1 norm.", "Encoder")
@@ -71,13 +76,34 @@ def encode(
     ],
     sparsity: Sparsity,
     reading: o.Reading,
+    bpp: Annotated[
+        float | None, option("The most bits per pixel, for the whole file.", "Size")
+    ] = None,
+    quantize: Annotated[
+        bool, option("Round the codes, which makes the file far smaller.", "Size")
+    ] = True,
+    omit_atoms: Annotated[
+        bool,
+        option(
+            "Leave out those of --dictionary; decode then needs it.",
+            "Size",
+            "--omit-atoms",
+        ),
+    ] = False,
     encoder: Annotated[
         str,
         option(
             "omp (matching pursuit), cg (L1) or threshold.", "Encoder", metavar="NAME"
         ),
     ] = "omp",
-    patch_size: o.PatchSize = None,
+    patch_size: Annotated[
+        int | None,
+        option(
+            "A patch's side.",
+            "Patches",
+            show_default="the dictionary's, or 16 for a budget on the DCT, or 8",
+        ),
+    ] = None,
     chop: Annotated[
         Literal["grid", "contrast", "points"],
         option("On a grid, on peaks of contrast, or on interest points.", "Patches"),
@@ -107,10 +133,15 @@ def encode(
     dictionary: o.SavedAtoms = None,
     learner: Annotated[
         Literal["random", "dct", "ksvd"] | None,
-        option("How new atoms are made.", "Dictionary", show_default="random"),
+        option(
+            "How new atoms are made.",
+            "Dictionary",
+            show_default="dct for omp without --atoms, else random",
+        ),
     ] = None,
     atoms: Annotated[
-        int | None, option("How many.", "Dictionary", show_default="256")
+        int | None,
+        option("How many.", "Dictionary", show_default="256; for omp's dct, a basis"),
     ] = None,
     sampling: Annotated[
         Literal["uniform", "contrast"] | None,
@@ -130,9 +161,12 @@ def encode(
 ) -> int:
     """Code images, save the codes, and report their size and quality."""
     from .._steps.codec import ENCODERS
+    from ..io._codes import count_bytes
     from ..io._folders import PICTURE_SUFFIXES
     from ..io._stack import merge
+    from ..metrics._scoring import report_codes
     from ._files import Files, check_free, describe, for_each, read_atoms
+    from ._rate_control import code_to_quality, code_to_size
 
     if encoder not in ENCODERS:
         raise typer.BadParameter(
@@ -153,6 +187,22 @@ def encode(
         drawing | _given(learner=learner, atoms=atoms) if dictionary else (),
         "--dictionary",
     )
+    is_export = output.suffix.lower() == ".mat"
+    is_quantized = quantize and not is_export
+    for_codes = _given(bpp=bpp, omit_atoms=omit_atoms or None)
+    _refuse_unused(for_codes if is_export else (), "a .mat output")
+    if bpp is not None:
+        _refuse_unused(limits.keys() & {"ratio", "l1_penalty", "alpha"}, "--bpp")
+        if not 0 < bpp < math.inf:
+            raise typer.BadParameter(
+                f"expected a number above 0, such as 0.8; got {bpp:g}.",
+                param_hint="--bpp",
+            )
+    if omit_atoms and not dictionary:
+        raise typer.BadParameter(
+            "it needs --dictionary, or the atoms would be lost.",
+            param_hint="--omit-atoms",
+        )
     if (ratio := sparsity.ratio or 0) > 1 and encoder != "threshold":
         raise typer.BadParameter(
             f"expected non-zeros per image value, such as 0.05 for 5%; got {ratio:g}.",
@@ -169,13 +219,20 @@ def encode(
     images, metadata = merge(read), describe(read)
     read.clear()
 
+    is_omp, source_of_atoms = encoder == "omp", None
+    limits = {"selection": "residual"} | limits if is_omp else limits
+    is_plain = is_omp and chop == "grid" and stride is None
+    is_budget = is_plain and limits.keys() <= {"selection", "ratio"}
     size: Any = 8 if patch_size is None else patch_size
-    source_of_atoms = None
     if dictionary:
         source_of_atoms, size, was_filtered = read_atoms(
             dictionary, patch_size, images[0]
         )
         laplacian = was_filtered if laplacian is None else laplacian
+    elif is_omp and learner in ("dct", None) and atoms is None and not drawing:
+        learner, source_of_atoms = "dct", spc.DCTDictionary(None)
+        if is_budget and patch_size is None and all(map(_suits_large_patches, images)):
+            size = 16
     elif learner or drawing or atoms is not None:
         settings = _given(
             n_components=atoms, sampling=sampling, n_candidates=candidates
@@ -189,13 +246,26 @@ def encode(
             size, method=method, stride=stride, n_jobs=jobs, **damping
         ),
         dictionary=source_of_atoms,
+        quantize=is_quantized,
         random_state=seed,
         n_jobs=jobs,
         verbose=progress,
         **{parameters[name]: value for name, value in limits.items()},
     )
     try:
-        result = spc.metrics.evaluate_codec(codec.fit(images), images)
+        # The quantiser learns nothing, and fitting it would cost a pass of the encoder.
+        codec[: len(codec) - is_quantized].fit(images)
+        start = time.perf_counter()
+        if bpp is not None:
+            count = partial(
+                count_bytes, pipeline=codec, metadata=metadata, omit_atoms=omit_atoms
+            )
+            codes = code_to_size(codec, images, bpp, count)
+        elif is_budget and sparsity.ratio is None:
+            codes = code_to_quality(codec, images)
+        else:
+            codes = codec.transform(images)
+        result = report_codes(codec, images, codes, time.perf_counter() - start)
     except ParameterError as error:
         if "index" not in error.settings:
             raise
@@ -203,10 +273,13 @@ def encode(
         raise ParameterError("{}: {}", name, error) from None
 
     check_free(output, force)  # Again: the work may have taken a while.
-    if output.suffix.lower() == ".mat":
-        spc.io.export_mat(output, result.codes, codec)
+    if is_export:
+        spc.io.export_mat(output, codes, codec)
     else:
-        spc.io.save_codes(output, result.codes, codec, metadata=metadata)
+        spc.io.save_codes(
+            output, codes, codec, metadata=metadata, omit_atoms=omit_atoms
+        )
+    n_bytes = output.expanduser().stat().st_size
     statistics = (
         "compression_ratio",
         "storage_ratio",
@@ -218,7 +291,8 @@ def encode(
     report(
         {
             "output": str(output),
-            "bytes": output.expanduser().stat().st_size,
+            "bytes": n_bytes,
+            "bits_per_pixel": 8 * n_bytes / int(codes.image_shapes.prod(axis=1).sum()),
             "images": len(images),
             "patches": result.n_patches,
             **{name: getattr(result, name) for name in statistics},
@@ -227,6 +301,11 @@ def encode(
         as_json,
     )
     return status
+
+
+def _suits_large_patches(image: Any) -> bool:
+    """Tell whether 16×16 patches overlap little at the borders, and need few atoms."""
+    return min(image.shape[:2]) >= 128 and math.prod(image.shape[2:]) <= 4
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -70,9 +70,16 @@ class Files:
 class CodedFiles:
     """The files that a file of codes rebuilds."""
 
-    def __init__(self, path: Path, progress: bool = False) -> None:
-        self.path = path
-        self.codes, self.pipeline = spc.io.load_codes(path)
+    def __init__(
+        self, path: Path, progress: bool = False, dictionary: Path | None = None
+    ) -> None:
+        self.path, atoms = path, None
+        if dictionary and dictionary.suffix.lower() == ".npy":
+            with reading(dictionary, "an array"):
+                atoms = np.load(dictionary.expanduser())
+        elif dictionary:
+            atoms = spc.io.load_codes(dictionary)[1]
+        self.codes, self.pipeline = spc.io.load_codes(path, dictionary=atoms)
         params = self.pipeline.get_params()
         self.steps = list(params.values())
         if not any(isinstance(step, spc.PatchChopper) for step in self.steps):

@@ -17,15 +17,21 @@ from ._options import Reading
 
 
 def measure_against(
-    reference: Path, path: Path, reading: Reading, progress: bool | None
+    reference: Path,
+    path: Path,
+    reading: Reading,
+    progress: bool | None,
+    dictionary: Path | None,
 ) -> dict[str, object]:
     """Return the quality of some images, and the size of any codes that they are."""
     originals, sizes = Files(reference, reading, path), {}
     other: Files | CodedFiles
     if spc.io.is_codes_file(path):
-        other = CodedFiles(path, bool(progress))
+        other = CodedFiles(path, bool(progress), dictionary)
+        n_bytes, shapes = path.expanduser().stat().st_size, other.patches.image_shapes
         sizes = {
-            "bytes": path.expanduser().stat().st_size,
+            "bytes": n_bytes,
+            "bits_per_pixel": 8 * n_bytes / int(shapes.prod(axis=1).sum()),
             "compression_ratio": spc.metrics.compression_ratio(other.patches),
             "storage_ratio": spc.metrics.storage_ratio(other.patches),
         }

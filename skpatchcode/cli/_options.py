@@ -112,6 +112,9 @@ PatchSize = Annotated[
     int | None,
     option("A patch's side.", "Patches", min=1, show_default="8, or the dictionary's"),
 ]
+OmittedAtoms = Annotated[
+    Path | None, option("The file of atoms that encode --omit-atoms was given.")
+]
 SavedAtoms = Annotated[
     Path | None,
     option(

@@ -57,7 +57,8 @@ def check_given_atoms(
             checksum,
         )
     if isinstance(dictionary, BaseEstimator):
-        dictionary = (find_step(dictionary, Encoder) or dictionary).components_
+        holder = find_step(dictionary, Encoder) or dictionary
+        dictionary = getattr(holder, "components_", ())
     atoms = np.asarray(dictionary, float)
     if (found := Atoms(atoms, float).checksum) != checksum:
         raise ParameterError(

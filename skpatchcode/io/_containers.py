@@ -1,6 +1,16 @@
 """The two forms that a file of codes has: a ZIP archive, and a compact one.
 
-Each holds a JSON header and named arrays. docs/files.md specifies them.
+Each holds named arrays and a JSON header, with these keys:
+
+- ``format`` is "skpatchcode", and ``version`` is 1 or 2.
+- ``codes`` and ``pipeline`` are values, as ``_tree`` describes them.
+- ``metadata`` is any object.
+- ``atoms``, from version 2, is null or says what the array "atoms" would hold, which is
+  then absent: ``dct`` has its parameters, or ``checksum`` and ``dtype`` identify it.
+
+The ZIP archive has ``header.json``, and each array as a ``.npy`` member. The compact
+form has ``_MAGIC``, the version as a byte, and the little-endian CRC-32 of the rest:
+the header, deflated raw with ``_PRIMER`` as its dictionary, then the array ``PACKED``.
 """
 
 import json

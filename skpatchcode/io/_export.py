@@ -5,29 +5,47 @@ from typing import Any
 
 import numpy as np
 from scipy.io import savemat
+from sklearn.base import BaseEstimator
 
 from .._core.matrices import check_codes
 from .._core.patches import Patches, check_patches
 from .._core.pipelines import find_step, flatten_steps
 from .._solvers.coder import Coder
 from .._solvers.threshold import ThresholdCoder
+from .._steps.chopper import PatchChopper
 from .._steps.encoders.base import Encoder
 from .._steps.laplacian import LaplacianPreprocessor
 from .._steps.per_patch import PerPatch
 from .._steps.vectorizer import PatchVectorizer
+from .._tiling.windows import hann
 from ._atomic import replacing
 from ._limits import check_bytes
 
 
-def export_mat(path: str | PathLike[str], codes: Any, pipeline: Any) -> None:
+def export_mat(path: str | PathLike[str], codes: Any, pipeline: BaseEstimator) -> None:
     """Write codes and their dictionary as a ``.mat`` file, in MATLAB's conventions.
 
-    All numbers are doubles, indices start at 1, and patches are column-major. For OMP
-    and CG, patch ``k`` is::
+    All numbers are doubles, indices start at 1, and patches are column-major. The
+    manual has a function that rebuilds pictures. For P patches of d values and K atoms:
 
-        reshape(dictionary * codes(:, k), patch_size) + reshape(means(k, :), 1, 1, [])
+    =================== ================ ===============================================
+    ``codes``           K × P, sparse    a column per patch
+    ``dictionary``      d × K            a column per atom
+    ``patch_size``      row              the sides, then any channels
+    ``positions``       P × axes         each patch's first pixel
+    ``means``           P × channels     the removed means, or zeros
+    ``window``          column           the weights of a patch's pixels in overlaps
+    ``image_index``     P × 1            the image of each patch
+    ``image_sizes``     images × axes    the images' sides
+    ``background``      cell per image   with gaps: the mean of each patch-sized cell
+    ``encoder``         text             the class's name
+    ``threshold``       scalar           α, for the soft threshold only
+    ``laplacian_ridge`` scalar or empty  if set, the patches are of the filtered image
+    =================== ================ ===============================================
 
-    Its top-left pixel is at ``positions(k, :)`` in image ``image_index(k)``.
+    The soft threshold's codes are ``max(0, dictionary' * x - threshold)``, where
+    ``dictionary`` has unit columns, followed by their negatives for ``split_sign``. A
+    bare matrix's codes have no patch variables, and its atoms keep their order.
 
     Parameters
     ----------
@@ -68,6 +86,9 @@ def export_mat(path: str | PathLike[str], codes: Any, pipeline: Any) -> None:
         atoms = variables["dictionary"]
         by_pixel = atoms.reshape(*codes.patch_shape, -1)
         variables["dictionary"] = by_pixel.reshape(atoms.shape, order="F")
+        window = hann(codes.patch_size).reshape(codes.patch_size).ravel("F")[:, None]
+        is_used = getattr(find_step(pipeline, PatchChopper), "window", None)
+        variables["window"] = window if is_used else np.ones_like(window)
         codes = codes.data
     matrix = check_codes(codes, variables["dictionary"].shape[1])
     check_bytes(path, 12 * matrix.nnz)  # The most that a variable of this format holds.

@@ -1,7 +1,15 @@
 """Values as JSON, with their arrays set aside.
 
 JSON's null, booleans, numbers, strings and lists stand for themselves. Any other value
-is an object with one key, which names its kind.
+is an object with one key, which names its kind:
+
+- ``array``: its name. Equal arrays are stored once.
+- ``tuple``: a list.
+- ``float``: "inf", "-inf" or "nan".
+- ``csr``: the ``shape``, ``values``, ``indices`` and ``indptr`` of a sparse matrix.
+- ``patches``: the fields of ``Patches``.
+- ``quantized``, from version 2: the fields of a ``Form``, and the ``packed`` bytes.
+- ``step``: a public estimator's ``class``, ``params`` and ``fitted`` attributes.
 """
 
 import dataclasses

@@ -84,12 +84,18 @@ def evaluate_codec(codec: Pipeline, X: Any) -> CodecReport:
     codec, images = _trim(codec, X)
     start = time.perf_counter()
     codes = codec.transform(images)
-    seconds = (time.perf_counter() - start) / len(images)
+    return report_codes(codec, images, codes, time.perf_counter() - start)
+
+
+def report_codes(
+    codec: Pipeline, images: Any, codes: Any, seconds: float
+) -> CodecReport:
+    """Report on codes that are already made, and took so long."""
     rebuilt = codec.inverse_transform(codes)
     sets, length = _as_sets(images, codes, rebuilt), _row_length(codes, rebuilt)
     sizes = (f(codes, n_features=length) for f in (compression_ratio, storage_ratio))
     snr, snrl = (decibels(measure(*sets[:2], n_filtered=n)) for n in (0, sets[2]))
-    return CodecReport(codes, rebuilt, snr, snrl, *sizes, seconds)
+    return CodecReport(codes, rebuilt, snr, snrl, *sizes, seconds / len(images))
 
 
 def snr_scorer(estimator: Any, X: Any, y: Any = None) -> float:

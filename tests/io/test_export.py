@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -7,12 +10,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skpatchcode import (
+    DCTDictionary,
     OMPEncoder,
     PatchChopper,
     PatchVectorizer,
     PerPatch,
     make_codec,
 )
+from skpatchcode._steps.codec import ENCODERS
 from skpatchcode.base import Coder, Encoder, Encoding
 from skpatchcode.io import export_mat
 from skpatchcode.metrics import CODEC_SCORERS
@@ -20,28 +25,45 @@ from skpatchcode.metrics import CODEC_SCORERS
 GREY = [camera()[100:124, 200:250], camera()[300:332, 250:280]]
 COLOUR = [astronaut()[100:124, 180:230], astronaut()[300:332, 250:280]]
 
-REBUILD = """
-load codes.mat; load expected.mat
-assert(issparse(codes) && isa(dictionary, 'double'))
-images = cell(1, rows(image_sizes));
-for k = 1:columns(codes)
-  patch = reshape(dictionary * codes(:, k), patch_size);
-  patch += reshape(means(k, :), 1, 1, []);
-  down = positions(k, 1) + (0:patch_size(1) - 1);
-  across = positions(k, 2) + (0:patch_size(2) - 1);
-  images{image_index(k)}(down, across, 1:columns(means)) = patch;
-end
-assert(images, expected, 1e-3)
-"""
+MANUAL = Path(__file__).parents[2] / "docs" / "files.md"
+VOLUME = np.stack([np.roll(COLOUR[0][:10, :9], i, axis=0) for i in range(7)])
+CASES = [
+    ("omp", GREY, None, PatchChopper((4, 5))),
+    ("cg", COLOUR, None, PatchChopper((4, 5), stride=3, window="hann")),
+    ("threshold", GREY, None, PatchChopper(5, remove_mean=False)),
+    ("omp", GREY, 0, PatchChopper(4, stride=6)),
+    *(
+        (name, COLOUR, 0.25, PatchChopper((4, 5), method="contrast"))
+        for name in ENCODERS
+    ),
+    ("omp", [GREY[0][3], GREY[1][5]], 0.25, PatchChopper((6,), stride=7)),
+    ("omp", [VOLUME], 0.25, PatchChopper((2, 3, 4), stride=(3, 2, 5))),
+]
 
 
-@pytest.mark.parametrize(("images", "encoder"), [(GREY, "omp"), (COLOUR, "cg")])
-def test_octave_rebuilds_the_images(tmp_path, octave, images, encoder):
-    codec = make_codec(encoder, chopper=PatchChopper((4, 5)), random_state=0)
-    export_mat(tmp_path / "codes.mat", codes := codec.fit_transform(images), codec)
-    rebuilt = (image.astype(float) for image in codec.inverse_transform(codes))
-    savemat(tmp_path / "expected.mat", {"expected": np.fromiter(rebuilt, object)})
-    octave(REBUILD)
+def test_the_manuals_recipe_rebuilds_the_images_in_octave(tmp_path, octave):
+    recipe = re.search(r"```matlab\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[1]
+    (tmp_path / "rebuild.m").write_text(recipe)
+    checks = []
+    for n, (encoder, images, ridge, chopper) in enumerate(CASES):
+        options = {"split_sign": bool(ridge)} if encoder == "threshold" else {}
+        codec = make_codec(
+            encoder,
+            laplacian=ridge is not None,
+            chopper=chopper,
+            dictionary=DCTDictionary(30),
+            quantize=encoder == "cg",
+            **options,
+        )
+        if ridge is not None:
+            codec[0].set_params(ridge=ridge)
+        codes = codec.fit_transform([image / 1 for image in images])
+        export_mat(tmp_path / f"{n}.mat", codes, codec)
+        for i, image in enumerate(codec.inverse_transform(codes), 1):
+            savemat(tmp_path / f"{n}_{i}.mat", {"x": image}, oned_as="column")
+            checks += [f"load {n}_{i}.mat", f"assert(rebuild('{n}.mat', {i}), x, 1e-4)"]
+    checks += ["load 0.mat", "assert(issparse(codes) && isa(dictionary, 'double'))"]
+    octave("\n".join(checks))
 
 
 def test_thresholded_codes_come_with_the_atoms_that_they_measure(tmp_path):

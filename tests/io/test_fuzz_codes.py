@@ -6,6 +6,7 @@ import sys
 import tempfile
 import warnings
 import zipfile
+import zlib
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -13,6 +14,7 @@ from random import Random
 import numpy as np
 
 from skpatchcode.io import load_codes
+from skpatchcode.io._containers import PACKED, open_container, write_container
 
 SAMPLES = sorted((Path(__file__).parent / "data").glob("*.spc"))
 NUMBERS = [0, 1, -1, 2, 3, 255, 2**31 - 1, 2**31, -(2**63), 2**63 - 1]
@@ -55,8 +57,31 @@ def damage_array(rng, array):
     return rng.choice([rng.choice(shapes), array.astype(rng.choice(DTYPES))])
 
 
+def damage_compact(rng, sample):
+    """Damage the header, the codes' bytes, or the symbols that those inflate to."""
+    with open_container(sample) as (header, read_array):
+        packed = read_array(PACKED).tobytes()
+    if (kind := rng.random()) < 0.4:
+        damage_header(rng, header)
+    elif kind < 0.6:
+        packed = damage_bytes(rng, packed)
+    else:
+        inflate = zlib.decompressobj(-15)
+        symbols = bytearray(inflate.decompress(packed))
+        symbols[int(len(symbols) * rng.random() ** 3)] = rng.choice(
+            [0, 1, 9, 30, 53, 255]
+        )
+        packed = zlib.compress(symbols, 0, -15) + inflate.unused_data
+    text = json.dumps(header).replace("NaN", "-1").replace("Infinity", "1e300")
+    arrays = {PACKED: np.frombuffer(packed, np.uint8)}
+    write_container(file := io.BytesIO(), json.loads(text), arrays, sample)
+    return file.getvalue()
+
+
 def damage_contents(rng, sample):
-    """Return a sound ZIP file, so that the damage gets past its checksums."""
+    """Return a file whose checksums are sound, so that the damage gets past them."""
+    if not zipfile.is_zipfile(sample):
+        return damage_compact(rng, sample)
     with np.load(sample) as file:
         arrays = dict(file)
     header = json.loads(arrays.pop("header.json"))
@@ -93,7 +118,7 @@ def run_case(seed, path):
     else:
         decoded = pipeline.inverse_transform(codes)
         if not keeps_checksums:
-            np.testing.assert_array_equal(decoded, decode(sample), f"seed {seed}")
+            np.testing.assert_equal(decoded, decode(sample), f"seed {seed}")
         return "decoded"
     assert path.name in message, f"seed {seed}"
     assert "\n" not in message, f"seed {seed}"
@@ -105,7 +130,7 @@ def fuzz(n_cases, folder):
 
 
 def test_damaged_files_are_refused_or_decode(tmp_path):
-    outcomes = fuzz(200, tmp_path)
+    outcomes = fuzz(300, tmp_path)
     assert outcomes["refused"] > outcomes["decoded"] > 0
 
 
