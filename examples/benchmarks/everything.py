@@ -1,12 +1,15 @@
 """Time each estimator and metric beside the obvious NumPy, SciPy or scikit-learn way.
 
 Each line gives our time and the speed-up on a small and a large input, and how time and
-peak memory grow from a tenth of the large input to all of it.
+peak memory grow from a tenth of the large input to all of it. The first line, a plain
+copy, shows how much of that growth is the machine's caches.
+
+python examples/benchmarks/everything.py [one | 32] [words in the steps' names ...]
 """
 
 import sys
 import tracemalloc
-from functools import partial
+from functools import cache, partial
 from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -63,52 +66,89 @@ def random_atoms(rows):
     return rows[chosen] / norms[chosen, None]
 
 
+def cut_signals(signals):
+    rows = signals.reshape(-1, 64)
+    return rows - rows.mean(axis=1, keepdims=True)
+
+
+def cut_volume(volume):
+    depth, height, width = np.array(volume.shape) // 4
+    cubes = volume.reshape(depth, 4, height, 4, width, 4).transpose(0, 2, 4, 1, 3, 5)
+    return cut_signals(cubes)
+
+
+def cut_known(stack):
+    rows = stack.reshape(-1, 8, stack.shape[2] // 8, 8).swapaxes(1, 2).reshape(-1, 64)
+    return rows - np.nanmean(rows, axis=1, keepdims=True)
+
+
+def round_codes(codes):
+    rounded = codes.copy()
+    rounded.data = np.rint(rounded.data / 0.05) * 0.05
+    rounded.eliminate_zeros()
+    return rounded
+
+
 def cases(X):
     """Yield (name, our call, the obvious call or None)."""
     chopper, filtering = spc.PatchChopper(), spc.LaplacianPreprocessor()
     patches, noisy = chopper.transform(X), X + np.float32(0.05) * X[:, ::-1]
+    holed = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    yield "copy", X.copy, None
     yield "Laplacian", partial(filtering.transform, X), lambda: 0.25 * X - laplace(X)
-    yield "  inverse", partial(filtering.inverse_transform, X), partial(deconvolve, X)
+    inverse = partial(filtering.inverse_transform, X)
+    yield "Laplacian inverse", inverse, partial(deconvolve, X)
     yield "grid chop", partial(chopper.transform, X), partial(tiles, X)
-    yield (
-        "  inverse",
-        partial(chopper.inverse_transform, patches),
-        partial(untile, *tiles(X), X.shape),
-    )
+    inverse = partial(chopper.inverse_transform, patches)
+    yield "grid stitch", inverse, partial(untile, *tiles(X), X.shape)
+    hann = spc.PatchChopper(stride=4, window="hann")
+    yield "Hann stitch", partial(hann.inverse_transform, hann.transform(X)), None
+    signals, volume = X.reshape(len(X), -1), X.reshape(-1, 32, 32)[: X.size // 4096 * 4]
+    chop = partial(spc.PatchChopper((64,)).transform, signals)
+    yield "signal chop", chop, partial(cut_signals, signals)
+    chop = partial(spc.PatchChopper((4, 4, 4)).transform, [volume])
+    yield "volume chop", chop, partial(cut_volume, volume)
+    masking = spc.PatchChopper(missing="ignore")
+    yield "missing chop", partial(masking.transform, holed), partial(cut_known, holed)
     contrast = spc.PatchChopper(method="contrast")
     yield (
         "contrast chop",
         partial(contrast.transform, X),
         lambda: [ndimage.gaussian_laplace(x, s) for x in X for s in (1, 2, 4)],
     )
-    yield "  inverse", partial(contrast.inverse_transform, contrast.transform(X)), None
-    yield (
-        "random atoms",
-        partial(spc.RandomPatchDictionary(32).fit, patches),
-        partial(random_atoms, patches.data),
-    )
-    yield (
-        "  by contrast",
-        partial(spc.RandomPatchDictionary(32, sampling="contrast").fit, patches),
-        None,
-    )
-    yield "DCT fit", partial(spc.DCTDictionary().fit, patches), None
-    yield "K-SVD fit", partial(spc.KSVDDictionary(32, max_iter=2).fit, patches), None
-    scaling = spc.PerPatch(StandardScaler())
+    peaks = cache(partial(contrast.transform, X))
+    yield "contrast stitch", lambda: contrast.inverse_transform(peaks()), None
+    fit = partial(spc.RandomPatchDictionary(32).fit, patches)
+    yield "random atoms", fit, partial(random_atoms, patches.data)
+    learners = {
+        "atoms by contrast": spc.RandomPatchDictionary(32, sampling="contrast"),
+        "DCT": spc.DCTDictionary(),
+        "K-SVD": spc.KSVDDictionary(32, max_iter=2),
+    }
+    for name, learner in learners.items():
+        yield f"{name} fit", partial(learner.fit, patches), None
     yield (
         "PerPatch",
-        partial(scaling.fit_transform, patches),
+        partial(spc.PerPatch(StandardScaler()).fit_transform, patches),
         partial(StandardScaler().fit_transform, patches.data),
     )
-    for kind in (spc.SoftThresholdEncoder, spc.CGSparseCoder, spc.OMPEncoder):
-        encoder = kind(ATOMS).fit(patches)
-        codes = encoder.transform(patches)
-        product = (
-            None if kind is spc.SoftThresholdEncoder else partial(codes.data.dot, ATOMS)
-        )
-        yield f"{kind.__name__} fit", partial(kind(ATOMS).fit, patches), None
-        yield "  transform", partial(encoder.transform, patches), None
-        yield "  inverse", partial(encoder.inverse_transform, codes), product
+    encoders = {
+        "threshold": spc.SoftThresholdEncoder(ATOMS),
+        "L1": spc.CGSparseCoder(ATOMS),
+        "non-negative OMP": spc.OMPEncoder(ATOMS, positive=True),
+        "masked OMP": spc.OMPEncoder(ATOMS, missing="ignore"),
+    }
+    for name, encoder in encoders.items():
+        rows = masking.transform(holed) if "masked" in name else patches
+        yield from fit_and_transform(name, encoder, rows)
+    omp = spc.OMPEncoder(ATOMS)
+    yield from fit_and_transform("OMP", omp, patches)
+    codes = omp.fit_transform(patches)
+    inverse = partial(omp.inverse_transform, codes)
+    yield "OMP inverse", inverse, partial(codes.data.dot, ATOMS)
+    quantize = partial(spc.CodeQuantizer(0.05).fit(codes).transform, codes)
+    yield "CodeQuantizer", quantize, partial(round_codes, codes.data)
+    yield "bits_per_pixel", partial(metrics.bits_per_pixel, quantize()), None
     vectorizer = spc.PatchVectorizer().fit(codes)
     parts = codes.data, sparse.csr_array(codes.means)
     yield (
@@ -116,11 +156,8 @@ def cases(X):
         partial(vectorizer.transform, codes),
         lambda: sparse.hstack([part.reshape(len(X), -1) for part in parts], "csr"),
     )
-    yield (
-        "  inverse",
-        partial(vectorizer.inverse_transform, vectorizer.transform(codes)),
-        None,
-    )
+    inverse = partial(vectorizer.inverse_transform, vectorizer.transform(codes))
+    yield "PatchVectorizer inverse", inverse, None
     yield "snr", partial(metrics.snr, X, noisy), partial(plain_snr, X, noisy)
     yield (
         "snrl",
@@ -137,17 +174,11 @@ def cases(X):
         partial(metrics.code_rank, codes),
         lambda: np.linalg.matrix_rank(codes.data.toarray()),
     )
-    yield (
-        "CODEC_SCORERS",
-        partial(spc.CODEC_SCORERS, spc.make_codec(dictionary=ATOMS).fit(X), X),
-        None,
-    )
-    pooled = spc.PooledPatchFeatures(n_components=64)
-    yield "pooled fit", partial(pooled.fit, X), None
-    yield "  transform", partial(pooled.transform, X), None
-    denoiser = spc.SparseDenoiser(sigma=0.1, stride=2)
-    yield "denoiser fit", partial(denoiser.fit, X), None
-    yield "  transform", partial(denoiser.transform, X), None
+    codec = spc.make_codec(dictionary=ATOMS).fit(X)
+    yield "CODEC_SCORERS", partial(spc.CODEC_SCORERS, codec, X), None
+    yield from fit_and_transform("pooled", spc.PooledPatchFeatures(n_components=64), X)
+    yield from fit_and_transform("denoiser", spc.SparseDenoiser(sigma=0.1, stride=2), X)
+    yield from fit_and_transform("inpainter", spc.SparseInpainter(), holed)
     yield (
         "interest points",
         partial(spc.InterestPointDetector().transform, X),
@@ -155,6 +186,12 @@ def cases(X):
             corner_peaks(corner_harris(x), num_peaks=500, threshold_rel=0.01) for x in X
         ],
     )
+
+
+def fit_and_transform(name, step, X):
+    fitted = cache(partial(step.fit, X))
+    yield f"{name} fit", partial(step.fit, X), None
+    yield f"{name} transform", lambda: fitted().transform(X), None
 
 
 def file_cases(X):
@@ -180,7 +217,7 @@ def file_cases(X):
             )
             folder = write_folder(form)
             yield (
-                "  read",
+                f"read a folder of {form}",
                 partial(io.load_images, folder),
                 partial(read_folder, folder),
             )
@@ -203,11 +240,14 @@ def file_cases(X):
                 lambda name=name, write=write: write(f"{next(paths)}{name}", X),
             )
             write(path := Path(top, name), X)
-            yield "  read", partial(io.load_images, path), partial(read, path)
+            yield f"read {name}", partial(io.load_images, path), partial(read, path)
 
 
-def measure(X):
+def measure(X, words):
     for name, ours, obvious in chain(cases(X), file_cases(X)):
+        if not any(word in name for word in words or [""]):
+            continue
+        ours()  # Compile, and make what the call needs.
         tracemalloc.start()
         ours()
         peak = tracemalloc.get_traced_memory()[1]
@@ -228,11 +268,12 @@ def main():
         ),
         "32×32 images: 10, 7,500": (thumbnails[::750], thumbnails[::10], thumbnails),
     }
-    for title in [key for key in inputs if key.startswith(tuple(sys.argv[1:] or [""]))]:
-        small, tenth, large = (np.ascontiguousarray(X) for X in inputs[title])
-        list(measure(small))  # Compile.
+    for title in [
+        key for key in inputs if key.startswith(tuple(sys.argv[1:2] or [""]))
+    ]:
+        runs = (measure(np.ascontiguousarray(X), sys.argv[2:]) for X in inputs[title])
         print(f"{title:32}{'small':>8}{'large':>22}{'10x input: time':>26} memory")
-        for a, b, c in zip(measure(small), measure(tenth), measure(large), strict=True):
+        for a, b, c in zip(*runs, strict=True):
             line = (
                 f"{a[0]:26}{1000 * a[1]:9.2f} ms {a[2]:5.1f}x{1000 * c[1]:12.1f} ms "
                 f"{c[2]:5.1f}x{c[1] / b[1]:17.1f}x{c[3] / b[3]:7.1f}x"

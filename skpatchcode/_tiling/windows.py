@@ -132,8 +132,12 @@ def _cut(
 
 @inline
 def _gather(values: np.ndarray, steps: np.ndarray, row: np.ndarray) -> None:
-    for k in range(len(row)):
-        row[k] = values[steps[k]]
+    if steps[-1] < len(steps):  # The patch is in one piece, as in a signal.
+        for k in range(len(row)):
+            row[k] = values[k]
+    else:
+        for k in range(len(row)):
+            row[k] = values[steps[k]]
 
 
 @inline
