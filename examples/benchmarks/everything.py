@@ -177,6 +177,8 @@ def cases(X):
     codec = spc.make_codec(dictionary=ATOMS).fit(X)
     yield "CODEC_SCORERS", partial(spc.CODEC_SCORERS, codec, X), None
     yield from fit_and_transform("pooled", spc.PooledPatchFeatures(n_components=64), X)
+    stacked = spc.StackedPatchFeatures((32, 64))
+    yield from fit_and_transform("stacked", stacked, X)
     yield from fit_and_transform("denoiser", spc.SparseDenoiser(sigma=0.1, stride=2), X)
     yield from fit_and_transform("inpainter", spc.SparseInpainter(), holed)
     yield (

@@ -17,5 +17,5 @@ def mean_psnr(clean: Images, estimates: Images, peak: float | None) -> float:
         if a.shape != b.shape:
             raise ValueError(f"Image {i} has shape {b.shape} in X and {a.shape} in y.")
         errors.append(np.mean(np.square((a - b) / peak), dtype=float))
-    floor = float(np.finfo(estimates[0].dtype).eps) ** 2
+    floor = float(np.finfo(b.dtype).eps) ** 2
     return float(np.mean(-10 * np.log10(np.maximum(errors, floor))))

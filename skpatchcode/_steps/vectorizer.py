@@ -118,7 +118,9 @@ def _join_rows(part: Any, n_images: int) -> Any:
         return part.reshape(n_images, -1)
     part, n_rows = part.tocsr(), part.shape[0] // n_images
     width = n_rows * part.shape[1]
-    starts = np.arange(0, width, part.shape[1], sparse.get_index_dtype(maxval=width))
+    starts = part.shape[1] * np.arange(
+        n_rows, dtype=sparse.get_index_dtype(maxval=width)
+    )
     indices = np.tile(starts, n_images).repeat(np.diff(part.indptr)) + part.indices
     return sparse.csr_array(
         (part.data, indices, part.indptr[::n_rows]), (n_images, width)

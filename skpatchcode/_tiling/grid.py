@@ -4,6 +4,7 @@ A size has one entry per axis. Further axes of a shape, the channels, are ignore
 """
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise, product
 from typing import NamedTuple, TypeAlias
 
@@ -21,15 +22,11 @@ class Part(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Pixels with a margin: ``image[area][inner]`` is ``image[own]``.
-
-    ``padding`` is the margin that the image's border cut off, as ``np.pad`` takes it.
-    """
+    """Pixels and their margin: ``image[area][inner]`` is ``image[own]``."""
 
     own: Area
     area: Area
     inner: Area
-    padding: tuple[tuple[int, int], ...]
 
 
 def grid_starts(length: int, size: int, step: int) -> np.ndarray:
@@ -77,16 +74,11 @@ def grid_parts(shape: Size, size: Size, stride: Size, max_patches: int) -> list[
 
 
 def tiles(shape: Size, size: Size, margin: int = 0) -> list[Tile]:
-    """Share the pixels among tiles of at most this size, each with a margin."""
+    """Share the pixels among tiles of at most this size, with what margin fits."""
 
-    def spans(length: int, side: int) -> list[tuple[object, ...]]:
-        found: list[tuple[object, ...]] = []
+    def spans(length: int, side: int) -> Iterator[Area]:
         for start, stop in pairwise([*range(0, length, side), length]):
-            before, after = min(margin, start), min(margin, length - stop)
-            area = slice(start - before, stop + after)
-            inner = slice(before, before + stop - start)
-            padding = margin - before, margin - after
-            found.append((slice(start, stop), area, inner, padding))
-        return found
+            area = slice(max(start - margin, 0), min(stop + margin, length))
+            yield slice(start, stop), area, slice(start - area.start, stop - area.start)
 
     return [Tile(*zip(*own, strict=True)) for own in product(*map(spans, shape, size))]

@@ -31,7 +31,7 @@ def _pick(scores: np.ndarray, damping: np.ndarray, floor: float) -> tuple:
     bests, places = np.empty(shape, scores.dtype), np.empty(shape, np.int64)
     for tile in np.ndindex(shape):
         bests[tile], places[tile] = _tile_peak(scores, tile)
-    heights, peaks = [scores[0, 0]][:0], [0][:0]
+    heights, peaks = [], []
     for start in np.ndindex(shape):
         path = [start]
         while path:

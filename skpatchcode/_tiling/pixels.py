@@ -103,9 +103,7 @@ def stitch(
             corners = patches.positions[patches.indptr[i] : patches.indptr[i + 1]]
             image = images[i]
             covered = windows.count(image.shape, corners, size) > 0
-            if (
-                allow_nan
-            ):  # Pixels with a missing value count as gaps, and stay as they are.
+            if allow_nan:  # A pixel with NaN counts as a gap, but stays as it is.
                 holes = np.isnan(image).reshape(*covered.shape, -1).any(axis=-1)
                 kept, image[holes], covered[holes] = image[holes], 0, False
             fill_gaps(image, covered, cells[i], size)

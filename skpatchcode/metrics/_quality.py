@@ -83,7 +83,9 @@ def _compare(
     reference: Any, estimate: Any, filtered: bool, per_image: bool, n_axes: int | None
 ) -> Any:
     check_n_axes(n_axes)
-    n_axes, strict = n_axes or count_axes(reference), filtered or per_image
+    n_axes = n_axes or count_axes(reference)
+    is_listed = isinstance(reference, list) or isinstance(estimate, list)
+    strict = (filtered or per_image) and not is_listed
     sets = (check_image_or_set(X, n_axes, strict=strict) for X in (reference, estimate))
     return decibels(measure(*sets, n_filtered=n_axes * filtered), per_image)
 
@@ -133,9 +135,8 @@ def measure(references: Images, estimates: Images, *, n_filtered: int) -> np.nda
 def _energies(
     a: np.ndarray, b: np.ndarray, dtype: np.dtype, n_filtered: int
 ) -> np.ndarray:
-    n_axes = n_filtered or (
-        2 if a[0].size > 2**16 and a.ndim > 2 else 1
-    )  # Lines, for the threads.
+    # Unfiltered, a line may be any run of values: long ones, but enough for threads.
+    n_axes = n_filtered or (2 if a[0].size > 2**16 and a.ndim > 2 else 1)
     (a, n_channels), (b, _) = (as_lines(np.asarray(x, dtype), n_axes) for x in (a, b))
     out = np.empty((a[..., 0].size, 2))
 

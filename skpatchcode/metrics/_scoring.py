@@ -93,7 +93,8 @@ def report_codes(
     """Report on codes that are already made, and took so long."""
     rebuilt = codec.inverse_transform(codes)
     sets, length = _as_sets(images, codes, rebuilt), _row_length(codes, rebuilt)
-    sizes = (f(codes, n_features=length) for f in (compression_ratio, storage_ratio))
+    compression = compression_ratio(codes, n_features=length)
+    sizes = compression, storage_ratio(codes, n_features=length)
     snr, snrl = (decibels(measure(*sets[:2], n_filtered=n)) for n in (0, sets[2]))
     return CodecReport(codes, rebuilt, snr, snrl, *sizes, seconds / len(images))
 

@@ -69,6 +69,7 @@ def test_a_cube_is_refused_where_its_reading_matters(shape):
         snrl(cube, cube**2)
     with pytest.raises(ValueError, match="ambiguous"):
         snr(cube, cube**2, per_image=True)
+    assert snrl(list(cube), cube) == np.inf
     # A codec has its samples on the first axis.
     report = evaluate_codec(spc.make_codec(dictionary=np.eye(64)).fit(cube), cube)
     assert report.snrl == pytest.approx(snrl(list(cube), list(report.rebuilt)))

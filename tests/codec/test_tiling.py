@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
 from skpatchcode._tiling import mapping, windows
 from skpatchcode._tiling.grid import grid_corners, grid_parts, tiles
@@ -65,7 +66,9 @@ def test_tiles_hold_each_pixel_once_with_its_margin(problem):
     seen = np.zeros(image.shape[: len(size)])
     for tile in tiles(image.shape, size, 3):
         assert_array_equal(image[tile.area][tile.inner], image[tile.own])
-        padded = np.pad(seen[tile.area], tile.padding)
-        assert_array_equal(padded.shape, np.add(seen[tile.own].shape, 6))
+        grown = np.zeros(seen.shape, bool)
+        grown[tile.own] = True
+        grown = ndimage.maximum_filter(grown, 7, mode="constant")
+        assert grown[tile.area].sum() == grown.sum() == grown[tile.area].size
         seen[tile.own] += 1
     assert (seen == 1).all()
