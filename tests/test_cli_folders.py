@@ -223,3 +223,52 @@ def test_denoise_keeps_profiles_exif_and_places(run):
         assert picture.info["icc_profile"] == b"profile"
     with tifffile.TiffFile("out/b.tif") as tiff:
         assert [tiff.pages[0].tags[x[0]].value for x in tags] == [x[3] for x in tags]
+
+
+@pytest.mark.parametrize("mask", ["in/mask.png", "layer.png", "mask.npy", "masks"])
+def test_inpaint_changes_only_what_is_masked(run, mask):
+    hole = np.zeros(GREY.shape, bool)
+    hole[10:30, 20:22] = True
+    clean = {"deep.tif": GREY * np.uint16(99), "rgba.png": np.dstack([COLOUR, ALPHA])}
+    for name, image in clean.items():
+        scratched = image.copy()
+        np.atleast_3d(scratched)[hole, :3] = 0
+        Image.fromarray(scratched).save(f"in/{name}")
+    if mask == "layer.png":
+        Image.fromarray(np.uint8(hole[..., None] * [0, 0, 0, 255])).save(mask)
+    elif mask == "mask.npy":
+        np.save(mask, hole)
+    else:
+        save_images(mask, [hole] * (1 + (mask == "masks")), names=["deep", "rgba"])
+    assert run(f"inpaint in --mask {mask} -o out")["files"] == 2
+    for name, image in clean.items():
+        filled = imagecodecs.imread(f"out/{name}")
+        np.testing.assert_array_equal(filled[~hole], image[~hole], strict=True)
+        assert (
+            np.abs(filled[hole] * 1.0 - image[hole]).mean() < 0.1 * image[hole].mean()
+        )
+
+
+def test_inpaint_fills_nan_without_a_mask(run):
+    save_images("a.tif", [np.where(ALPHA % 16 == 3, np.float32("nan"), GREY)])
+    run("inpaint a.tif -o out.tif")
+    assert np.abs(load_images("out.tif") - GREY).mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--mask small.png -o b.png", "small.png is 20×48, but a.png is 40×48"),
+        ("--mask two.tif -o b.png", "2 masks, for 1 images"),
+        ("--mask full.png -o b.png", "no known value"),
+        ("--mask full.png -o full.png --force", "is an input"),
+        ("-o b.png", "with --mask"),
+    ],
+)
+def test_inpaint_refuses(run, options, message):
+    full = np.ones(GREY.shape, bool)
+    files = {"a.png": [GREY], "small.png": [full[:20]], "two.tif": [full] * 2}
+    for name, images in (files | {"full.png": [full]}).items():
+        save_images(name, images)
+    assert message in run(f"inpaint a.png {options}", 1)
+    assert not Path("b.png").exists()

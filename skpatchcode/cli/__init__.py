@@ -15,17 +15,17 @@ import typer
 
 from ._compare import compare
 from ._decode import decode
-from ._denoise import denoise
 from ._encode import encode
 from ._gui import gui
 from ._messages import PROBLEMS, complain
 from ._options import with_groups
 from ._points import points
+from ._restore import denoise, inpaint
 
 app = typer.Typer(
     add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (encode, decode, compare, denoise, points, gui):
+for command in (encode, decode, compare, denoise, inpaint, points, gui):
     app.command()(with_groups(command))
 
 
@@ -36,7 +36,7 @@ def _start(
         bool, typer.Option("--version", help="Show the version.")
     ] = False,
 ) -> None:
-    """Code images as sparse patches, denoise them, and find interest points."""
+    """Code images as sparse patches, restore them, and find interest points."""
     if version:
         from importlib import metadata
 

@@ -5,6 +5,7 @@ import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from os.path import splitext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -172,6 +173,33 @@ def _unblended(stack: Stack, text: str) -> Stack:
     white = stack.white or 1
     colours = white - (white - stack.pixels) / np.where(alpha > 0, alpha, 1)
     return replace(stack, pixels=colours, alpha=alpha)
+
+
+def pair_names(
+    names: list[str], others: list[str], path: Path, *, allow_more: bool = False
+) -> dict[str, str]:
+    """Pair a.jpg with a.jpg, or else with a.jpg.png, or else with a.png."""
+
+    def stem(name: str) -> str:
+        return splitext(name)[0]
+
+    pairs: dict[str, str] = {}
+    for key, other_key in (str, str), (str, stem), (stem, stem):
+        free = {other_key(x): x for x in set(others) - set(pairs.values())}
+        for name in names:
+            if name not in pairs and key(name) in free:
+                pairs[name] = free.pop(key(name))
+    for problem, unpaired in (
+        ("lacks", set(names) - pairs.keys()),
+        (
+            "has no original for",
+            () if allow_more else set(others) - set(pairs.values()),
+        ),
+    ):
+        if unpaired:
+            listed = ", ".join(sorted(unpaired)[:5]) + ", ..." * (len(unpaired) > 5)
+            raise ValueError(f"{path} {problem} {listed}. Folders are paired by name.")
+    return {name: pairs[name] for name in names}
 
 
 def for_each(

@@ -1,6 +1,5 @@
 """Pairing images with their originals, and measuring them a file at a time."""
 
-from os.path import splitext
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from .._core.images import Images
 from .._core.levels import white_level
 from ..io._stack import merge
 from ..metrics._quality import decibels, measure
-from ._files import CodedFiles, Files
+from ._files import CodedFiles, Files, pair_names
 from ._options import Reading
 
 
@@ -51,7 +50,7 @@ def measure_against(
             raise ValueError(f"{source} cannot be compared. {error}") from None
 
     if originals.is_folder and other.is_folder:
-        pairs = _pair(originals.names, other.names, path)
+        pairs = pair_names(originals.names, other.names, path)
         for name, own in tqdm(pairs.items(), unit="file", disable=not progress):
             add(
                 merge({name: originals.read(name)}),
@@ -68,28 +67,6 @@ def measure_against(
         "snrl": decibels(filtered),
         **sizes,
     }
-
-
-def _pair(names: list[str], others: list[str], path: Path) -> dict[str, str]:
-    """Pair a.jpg with a.jpg, or else with a.jpg.png, or else with a.png."""
-
-    def stem(name: str) -> str:
-        return splitext(name)[0]
-
-    pairs: dict[str, str] = {}
-    for key, other_key in (str, str), (str, stem), (stem, stem):
-        free = {other_key(x): x for x in set(others) - set(pairs.values())}
-        for name in names:
-            if name not in pairs and key(name) in free:
-                pairs[name] = free.pop(key(name))
-    for problem, unpaired in (
-        ("lacks", set(names) - pairs.keys()),
-        ("has no original for", set(others) - set(pairs.values())),
-    ):
-        if unpaired:
-            listed = ", ".join(sorted(unpaired)[:5]) + ", ..." * (len(unpaired) > 5)
-            raise ValueError(f"{path} {problem} {listed}. Folders are paired by name.")
-    return {name: pairs[name] for name in names}
 
 
 def _check_units(originals: Images, images: Images, path: Path) -> None:

@@ -1,0 +1,69 @@
+"""The masks of ``skpatchcode inpaint``."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from .._core.values import float_dtype
+from ..io._array_files import ARRAY_SUFFIXES
+from ..io._layout import Layout
+from ..io._load import read_file
+from ..io._stack import Stack
+from ._files import Files, pair_names
+from ._options import Reading
+
+
+class Masks:
+    """No mask, one for all the files, or a folder with one for each."""
+
+    def __init__(self, path: Path | None, files: Files) -> None:
+        self.names, self.inputs, self.paths = files.names, [], {}
+        if path is None:
+            return
+        masks = Files(path, Reading())
+        self.inputs = masks.inputs
+        if files.is_folder:  # The masks may lie among the images.
+            own = {mask.resolve() for mask in masks.paths.values()}
+            self.names = [x for x in self.names if files.paths[x].resolve() not in own]
+        if not self.names:
+            raise ValueError(f"{path} is the input itself. Give a separate mask.")
+        pairs = dict.fromkeys(self.names, masks.names[0])
+        if masks.is_folder:
+            pairs = pair_names(self.names, masks.names, path, allow_more=True)
+        self.paths = {name: masks.paths[mask] for name, mask in pairs.items()}
+
+    def apply(self, name: str, stacks: list[Stack]) -> list[Stack]:
+        """Return the images of a file with NaN where its mask is set."""
+        if not (path := self.paths.get(name)):
+            if not any(np.isnan(stack.pixels).any() for stack in stacks):
+                raise ValueError(f"{name} has no NaN. Mark what to fill with --mask.")
+            return stacks
+        holes = _read(path, stacks[0].pixels.shape[1:3])
+        count = sum(len(stack.pixels) for stack in stacks)
+        if len(holes) not in (1, count):
+            raise ValueError(f"{path} holds {len(holes)} masks, for {count} images.")
+        holed, remaining = [], iter(holes * (count // len(holes)))
+        for stack in stacks:
+            pixels = stack.pixels.astype(float_dtype(stack.dtype))
+            for image, hole in zip(pixels, remaining, strict=False):
+                if hole.shape != image.shape[:2]:
+                    sizes = ("{}×{}".format(*x.shape) for x in (hole, image))
+                    raise ValueError(
+                        f"The mask {path} is {next(sizes)}, but {name} is {next(sizes)}."
+                    )
+                image[hole] = np.nan
+            holed.append(replace(stack, pixels=pixels))
+        return holed
+
+
+def _read(path: Path, size: tuple[int, ...]) -> list[np.ndarray]:
+    """Return where each page is non-zero or, on a transparent layer, painted."""
+    layout = Layout(size if path.suffix.lower() in ARRAY_SUFFIXES else None)
+    holes: list[np.ndarray] = []
+    for stack in read_file(path, None, layout, False):
+        marks = (
+            stack.pixels if stack.alpha is None or stack.alpha.all() else stack.alpha
+        )
+        holes.extend(marks.any(axis=3))
+    return holes
