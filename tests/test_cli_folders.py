@@ -272,3 +272,10 @@ def test_inpaint_refuses(run, options, message):
         save_images(name, images)
     assert message in run(f"inpaint a.png {options}", 1)
     assert not Path("b.png").exists()
+
+
+def test_stacks_written_to_one_file_are_all_there(run):
+    for name in "ab":
+        tifffile.imwrite(f"in/{name}.tif", HYPERSTACK, imagej=True)
+    run(f"{DENOISE} in -o all.tif")
+    assert tifffile.imread("all.tif").shape == (12, *GREY.shape)

@@ -48,10 +48,8 @@ class Masks:
             pixels = stack.pixels.astype(float_dtype(stack.dtype))
             for image, hole in zip(pixels, remaining, strict=False):
                 if hole.shape != image.shape[:2]:
-                    sizes = ("{}×{}".format(*x.shape) for x in (hole, image))
-                    raise ValueError(
-                        f"The mask {path} is {next(sizes)}, but {name} is {next(sizes)}."
-                    )
+                    got, wanted = ("{}×{}".format(*x.shape) for x in (hole, image))
+                    raise ValueError(f"{path} is {got}, but {name} is {wanted}.")
                 image[hole] = np.nan
             holed.append(replace(stack, pixels=pixels))
         return holed

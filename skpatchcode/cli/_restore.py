@@ -34,8 +34,6 @@ class Job:
 
 
 def denoise(
-    job: Job,
-    reading: o.Reading,
     sigma: Annotated[
         float | None,
         option(
@@ -47,6 +45,9 @@ def denoise(
     stride: Annotated[
         int, option("The patches' step; larger is faster.", "Patches", min=1)
     ] = 1,
+    *,
+    job: Job,
+    reading: o.Reading,
 ) -> int:
     """Remove noise from images. Each file is treated alone, and keeps its form."""
     from ._files import Files
@@ -65,8 +66,6 @@ def denoise(
 
 
 def inpaint(
-    job: Job,
-    reading: o.Reading,
     mask: Annotated[
         Path | None,
         option(
@@ -78,6 +77,9 @@ def inpaint(
     sigma: Annotated[
         float, option("White noise to remove from the known pixels.", min=0)
     ] = 0,
+    *,
+    job: Job,
+    reading: o.Reading,
 ) -> int:
     """Fill missing pixels. Each file is treated alone, and keeps its form."""
     from ._files import Files

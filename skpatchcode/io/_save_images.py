@@ -133,12 +133,12 @@ class Output:
         self.inputs = set(map(_identity, inputs))
         self.written: list[Path] = []
         self.taken: set[str] = set()
-        self.held: list[Stack] = []
+        self.held: list[list[Stack]] = []
 
     def add(self, name: str, stacks: list[Stack]) -> None:
         """Take the images of one file. Without a name, they are numbered."""
         if not self.is_folder:
-            self.held += stacks
+            self.held.append(stacks)
             return
         stem, own = split_name(name)
         count = sum(len(stack.pixels) for stack in stacks)
@@ -167,8 +167,11 @@ class Output:
 
     def close(self) -> list[Path]:
         """Write what is held, and return all the files written."""
-        if self.held:
-            self._write(self.path, self.held)
+        stacks = [stack for own in self.held for stack in own]
+        if len(self.held) > 1:  # One file's description would hide the others' pages.
+            stacks = [replace(x, tags=x.tags | {"description": None}) for x in stacks]
+        if stacks:
+            self._write(self.path, stacks)
         return self.written
 
     def _write(self, target: Path, stacks: list[Stack]) -> None:

@@ -16,6 +16,8 @@ from ._stack import Stack, full_scale, grey_if_neutral, quantise
 
 #: GeoTIFF's pixel size, place on Earth and no-data value.
 _GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 42113)
+# The bytes in the header of a page with 15 tags; ImageJ and tifffile write fewer.
+_HEADER = 2 + 15 * 12 + 4
 
 
 def read_tiff(path: Path) -> list[Stack]:
@@ -76,11 +78,13 @@ def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
 
 def _parts(tiff: tifffile.TiffFile) -> list[tuple[TiffPage, TiffPage | TiffPageSeries]]:
     """Return the runs of like pages, each with the page that describes it."""
-    # As in ImageJ, the first page's description is all that counts of a stack.
-    if (tiff.imagej_metadata or {}).get("images", 1) > 1:
-        if (run := tiff.series[0]).kind == "imagej":
+    if (count := (tiff.imagej_metadata or {}).get("images", 1)) > 1:
+        run = tiff.series[0]
+        spare = tiff.filehandle.size - run.nbytes
+        # There is room for the pages' headers and no more, so they need no reading.
+        if run.kind == "imagej" and spare < run.keyframe.nbytes + _HEADER * count:
             return [(run.keyframe, run)]
-        if len(tiff.pages) == 1 and tiff.filehandle.size > 2 * run.nbytes + 2**12:
+        if run.kind != "imagej" and len(tiff.pages) == 1 and spare > 2 * run.nbytes:
             raise ValueError("it breaks off within its stack")
     check_parts("it", len(tiff.pages))
     # The last page links to nothing. At a broken link, tifffile only logs.
@@ -88,7 +92,7 @@ def _parts(tiff: tifffile.TiffFile) -> list[tuple[TiffPage, TiffPage | TiffPageS
     if tiff.filehandle.read(4) != bytes(4):
         raise ValueError(f"it breaks off after {len(tiff.pages)} pages")
     # Without metadata, tifffile's series reorder pages, and drop half-size ones.
-    if tiff.is_shaped or tiff.is_stk:
+    if tiff.is_shaped or tiff.is_imagej or tiff.is_stk:
         if sum(run.size // run.keyframe.size for run in tiff.series) >= len(tiff.pages):
             return [(run.keyframe, run) for run in tiff.series]
     elif tiff.is_uniform and tiff.pages.first.is_contiguous:
@@ -150,7 +154,8 @@ def _stack(page: TiffPage, values: np.ndarray) -> Stack:
         "extratags": [(x.code, x.dtype, x.count, x.value, True) for x in places],
     }
     if page.photometric not in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED):
-        tags["description"] = page.description  # It holds the axes, and their spacing.
+        # It holds the axes and their spacing. Each page will be written with a header.
+        tags["description"] = page.description.replace(', "truncated": true', "")
         tags["iccprofile"] = page.iccprofile
     if min(page.resolution) > 0:
         tags |= {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
@@ -159,7 +164,7 @@ def _stack(page: TiffPage, values: np.ndarray) -> Stack:
 
 def _colours(page: TiffPage, pixels: np.ndarray) -> np.ndarray:
     """Turn stored samples into grey, RGB or bands."""
-    white = 2**page.bitspersample - 1 if pixels.dtype.kind == "u" else 1
+    white = 2 ** int(np.max(page.bitspersample)) - 1 if pixels.dtype.kind == "u" else 1
     match page.photometric:
         case PHOTOMETRIC.PALETTE:
             palette = np.asarray(page.colormap).T

@@ -348,3 +348,16 @@ def test_a_truncated_imagej_stack_is_not_a_shorter_one(tmp_path, noise):
     path.write_bytes(path.read_bytes()[:-5000])
     with pytest.raises(ValueError, match=r"a\.tif"):
         load_images(path)
+
+
+def test_pages_that_imagejs_description_leaves_out(tmp_path, noise):
+    stack = noise(3, 20, 30)
+    description = "ImageJ=1.54\nimages=2\nslices=2\n"
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        stack,
+        description=description,
+        metadata=None,
+        photometric="minisblack",
+    )
+    assert_same(load_images(tmp_path / "a.tif"), stack)
