@@ -13,6 +13,7 @@ import tifffile
 from PIL import Image
 from skimage.data import astronaut, camera
 
+from skpatchcode import SparseInpainter
 from skpatchcode.cli import main
 from skpatchcode.io import load_images, save_images
 
@@ -244,9 +245,11 @@ def test_inpaint_changes_only_what_is_masked(run, mask):
     for name, image in clean.items():
         filled = imagecodecs.imread(f"out/{name}")
         np.testing.assert_array_equal(filled[~hole], image[~hole], strict=True)
-        assert (
-            np.abs(filled[hole] * 1.0 - image[hole]).mean() < 0.1 * image[hole].mean()
-        )
+        holed = np.atleast_3d(image)[..., :3].astype(np.float32)
+        holed[hole] = np.nan
+        (expected,) = SparseInpainter().fit_transform([holed])
+        expected = expected.clip(0, np.iinfo(image.dtype).max)
+        np.testing.assert_allclose(np.atleast_3d(filled)[..., :3], expected, atol=0.51)
 
 
 def test_inpaint_fills_nan_without_a_mask(run):

@@ -63,5 +63,5 @@ def _read(path: Path, size: tuple[int, ...]) -> list[np.ndarray]:
         marks = (
             stack.pixels if stack.alpha is None or stack.alpha.all() else stack.alpha
         )
-        holes.extend(marks.any(axis=3))
+        holes.extend(np.count_nonzero(marks, axis=3) > 0)
     return holes
