@@ -1,18 +1,18 @@
 """Time the encoders' ``transform`` beside SPAMS, dictlearn and scikit-learn.
 
     pip install ".[bench]"
-    python examples/benchmarks/encoders.py
+    python examples/benchmarks/encoders.py [job ...] [--sizes 64x256 ...]
 
-All sides get the same rows, dtype and number of threads, and run in turn. A time is
-compared only if the two answers are equally good. A peer is timed on fewer rows
-where all would take minutes, so ratios are of rows per second.
+All sides get the same dtype and threads, and run in turn, each on as many of the same
+rows as fill its turn. Peers compute the Gram matrix in every call, so their time on one
+row is taken off. A time is compared only if the two answers are equally good.
 """
 
 import argparse
-import itertools
 import warnings
-from collections import defaultdict
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import product
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -22,196 +22,254 @@ import numpy as np
 import spams
 from harness import problem, race
 from scipy import sparse
-from sklearn.decomposition import SparseCoder, sparse_encode
+from sklearn.decomposition import SparseCoder
 from sklearn.linear_model import orthogonal_mp_gram
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from skpatchcode import CGSparseCoder, OMPEncoder, SoftThresholdEncoder
 
 SIZES = ["64x256", "64x1024", "108x1600", "256x1024"]
+DTYPES = ["float32", "float64"]
+THREADS = joblib.cpu_count()
+# Our loss may exceed the peer's by this share, and theirs ours by ten times as much.
 TOLERANCE = 1e-3
+TURN_SECONDS = 0.1
 
 
-class Side(NamedTuple):
-    code: object
-    rule: str = ""  # Only answers that follow the same rule can be equally good.
-    max_rows: int | None = None
+class Case(NamedTuple):
+    rows: np.ndarray
+    ours: Callable
+    peers: dict[str, Callable]
+    loss: Callable  # Of each row, given the codes and the rows.
+    work: Callable  # Multiply-adds per atom, beyond the first product, given a count.
+    is_exact: bool = True  # Whether the peers are meant to give as good an answer.
+
+
+class Result(NamedTuple):
+    peer: str
+    dtype: str
+    speed_up: float
+    share: float  # Of the machine's rate of multiply-adds.
+    worse: str  # Whose answer was too poor to compare, if anyone's.
 
 
 def squared_errors(codes, rows, atoms):
-    return np.sum((sparse.csr_array(codes, dtype=float) @ atoms - rows) ** 2, axis=1)
+    return np.nansum((sparse.csr_array(codes, dtype=float) @ atoms - rows) ** 2, axis=1)
 
 
-def omp_case(rows, atoms, setting, threads):
+def pursuit_work(count):
+    return count**2 / 2 + 4 * count
+
+
+def omp(rows, atoms, count):
     """Judge a fixed count by its error, and a residual limit by its non-zeros."""
-    if setting == "limit":
+    ours, theirs = {"n_nonzero_coefs": count}, {"L": count, "eps": 0.0}
+    loss = partial(squared_errors, atoms=atoms)
+    if count == "limit":
         codes = OMPEncoder(atoms, n_nonzero_coefs=8).fit_transform(rows[:2000])
-        tol = float(np.quantile(squared_errors(codes, rows[:2000], atoms), 0.75))
-        ours, theirs = {"max_residual": tol**0.5}, {"tol": tol}
-        limits = {"L": rows.shape[1], "eps": tol}
-    else:
-        ours = theirs = {"n_nonzero_coefs": setting}
-        limits = {"L": setting, "eps": 0.0}
+        tol = float(np.quantile(loss(codes, rows[:2000]), 0.75))
+        ours, theirs = {"max_residual": tol**0.5}, {"L": rows.shape[1], "eps": tol}
 
-    def judge(codes, x):
-        errors = squared_errors(codes, x, atoms)
-        if setting != "limit":
-            return errors
-        counts = np.diff(sparse.csr_array(codes).indptr)
-        # Some peers give an atom to a row that is already within the limit.
-        return np.where(errors <= tol * (1 + TOLERANCE), np.maximum(counts, 1), np.inf)
+        def loss(codes, x):
+            within = squared_errors(codes, x, atoms) <= tol * (1 + TOLERANCE)
+            # SPAMS may give an atom to a row that is already within the limit.
+            return np.where(within, np.maximum(codes.getnnz(axis=1), 1), np.inf)
 
     def by_spams(x):
-        return spams.omp(x.T, atoms.T, lambda1=0.0, numThreads=threads, **limits).T
+        return spams.omp(x.T, atoms.T, lambda1=0.0, numThreads=THREADS, **theirs).T
 
+    encoder = OMPEncoder(atoms, selection="residual", **ours).fit(rows[:1])
+    return Case(rows, encoder.transform, {"SPAMS": by_spams}, loss, pursuit_work)
+
+
+def omp_by_correlation(rows, atoms, count):
     def by_scikit_learn(x):
-        products, norms = atoms @ x.T, np.sum(x * x, axis=1)
-        codes = orthogonal_mp_gram(
-            atoms @ atoms.T, products, norms_squared=norms, **theirs
-        )
+        codes = orthogonal_mp_gram(atoms @ atoms.T, atoms @ x.T, n_nonzero_coefs=count)
         return codes.T.reshape(len(x), -1)
 
-    sides = {
-        f"ours/{rule}": Side(
-            OMPEncoder(atoms, selection=rule, n_jobs=threads, **ours)
-            .fit(rows)
-            .transform,
-            rule,
-        )
-        for rule in ("residual", "correlation")
+    options = {"dictionary": atoms, "n_nonzero_coefs": count}
+    peers = {
+        "dictlearn": partial(dictlearn.sparse_encode, **options),
+        "scikit-learn": by_scikit_learn,
     }
-    by_dictlearn = partial(dictlearn.sparse_encode, dictionary=atoms, **theirs)
-    sides["SPAMS"] = Side(by_spams, "residual")
-    sides["dictlearn"] = Side(by_dictlearn, "correlation", 5000)
-    sides["scikit-learn"] = Side(by_scikit_learn, "correlation", 300)
-    return rows, sides, judge
+    ours = OMPEncoder(**options).fit(rows[:1]).transform
+    return Case(rows, ours, peers, partial(squared_errors, atoms=atoms), pursuit_work)
 
 
-def l1_case(rows, atoms, count, threads):
-    """Use unit rows, so that most get about ``count`` non-zeros."""
-    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    coder = CGSparseCoder(atoms, target_ratio=count / rows.shape[1], n_jobs=threads)
-    penalty = coder.fit(rows[:200]).l1_penalty_
-
-    def judge(codes, x):
-        return squared_errors(codes, x, atoms) + penalty * abs(
-            sparse.csr_array(codes)
-        ).sum(1)
+def masked_omp(rows, atoms, share):
+    """Allow SPAMS its errors, which exceed plain OMP's on the known values."""
+    rows = np.where(np.random.default_rng(0).random(rows.shape) < share, np.nan, rows)
+    options = {"L": 8, "eps": 0.0, "lambda1": 0.0, "numThreads": THREADS}
 
     def by_spams(x):
-        return spams.lasso(x.T, D=atoms.T, lambda1=penalty / 2, numThreads=threads).T
+        known = ~np.isnan(x)
+        return spams.ompMask(np.where(known, x, 0).T, atoms.T, known.T, **options).T
 
-    options = {"dictionary": atoms, "alpha": penalty / 2}
-    sides = {
-        "ours": Side(coder.transform),
-        "SPAMS": Side(by_spams, "", {20: 20_000, 60: 5000}.get(count)),
-        "dictlearn": Side(
-            partial(dictlearn.sparse_encode, algorithm="fista", **options), "", 20
-        ),
-        "scikit-learn": Side(
-            partial(sparse_encode, algorithm="lasso_lars", **options), "", 20
-        ),
-    }
-    return rows, sides, judge
+    def work(count):
+        gram_rows = (count - 1) * min(share, 1 - share)
+        return (1 + gram_rows) * rows.shape[1] + pursuit_work(count)
+
+    encoder = OMPEncoder(
+        atoms, n_nonzero_coefs=8, selection="residual", missing="ignore"
+    ).fit(rows[:1])
+    loss = partial(squared_errors, atoms=atoms)
+    return Case(
+        rows, encoder.transform, {"SPAMS": by_spams}, loss, work, is_exact=False
+    )
 
 
-def threshold_case(rows, atoms, count, threads):
+def l1(rows, atoms, count, positive=False, l2_penalty=0.0):
+    """Use unit rows, so that most get about ``count`` non-zeros."""
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    options = {"positive": positive, "l2_penalty": l2_penalty}
+    coder = CGSparseCoder(atoms, target_ratio=count / rows.shape[1], **options)
+    penalty = coder.fit(rows[:200]).l1_penalty_
+
+    def loss(codes, x):
+        penalties = penalty * abs(codes) + l2_penalty * codes.power(2)
+        return squared_errors(codes, x, atoms) + np.ravel(penalties.sum(axis=1))
+
+    def by_spams(x):
+        options = {"lambda1": penalty / 2, "lambda2": l2_penalty, "pos": positive}
+        return spams.lasso(x.T, D=atoms.T, numThreads=THREADS, **options).T
+
+    # The least that any solver needs is one check of the gradient.
+    return Case(rows, coder.transform, {"SPAMS": by_spams}, loss, lambda count: count)
+
+
+def threshold(rows, atoms, count):
     """Judge by the distance from the float64 formula, beyond what rounding allows."""
     ratio = count / rows.shape[1]
-    encoder = SoftThresholdEncoder(
-        atoms, target_ratio=ratio, split_sign=True, n_jobs=threads
-    )
-    alpha = encoder.fit(rows).alpha_
+    encoder = SoftThresholdEncoder(atoms, target_ratio=ratio, split_sign=True)
+    alpha = encoder.fit(rows[:2000]).alpha_
     peer = SparseCoder(atoms, transform_algorithm="threshold", transform_alpha=alpha)
 
-    def judge(codes, x):
-        if sparse.issparse(codes):
-            codes = np.subtract(*np.hsplit(codes.toarray(), 2))
-        products = x.astype(float) @ atoms.T
+    def loss(codes, x):
+        codes, products = codes.toarray(), x.astype(float) @ atoms.T
+        if codes.shape != products.shape:
+            codes = np.subtract(*np.hsplit(codes, 2))
         exact = products - np.clip(products, -alpha, alpha)
         return np.maximum(abs(codes - exact).max(axis=1), 1e-4)
 
-    return (
-        rows,
-        {"ours": Side(encoder.transform), "scikit-learn": Side(peer.transform)},
-        judge,
+    return Case(
+        rows, encoder.transform, {"scikit-learn": peer.transform}, loss, np.sign
     )
 
 
-CASES = {
-    "omp": (omp_case, [4, 8, 16, "limit"]),
-    "l1": (l1_case, [5, 20, 60]),
-    "threshold": (threshold_case, [8]),
+#: Each job's title, what makes a case, and the (size, setting) of its cases.
+JOBS = {
+    "omp": (
+        'OMP, `"residual"`',
+        omp,
+        [*product(SIZES, [4, 8, 16, "limit"]), ("784x4096", 32)],
+    ),
+    "correlation": ('OMP, `"correlation"`', omp_by_correlation, [*product(SIZES, [8])]),
+    "masked": (
+        "OMP, missing values",
+        masked_omp,
+        [*product(SIZES[::3], [0.1, 0.5, 0.8])],
+    ),
+    "l1": ("L1", l1, [*product(SIZES, [5, 20, 60])]),
+    "positive": (
+        "L1, non-negative",
+        partial(l1, positive=True),
+        [*product(SIZES, [20])],
+    ),
+    "elastic": ("elastic net", partial(l1, l2_penalty=0.1), [*product(SIZES, [20])]),
+    "threshold": ("soft threshold", threshold, [*product(SIZES, [8])]),
 }
 
 
-def compare(rows, sides, judge):
-    """Print a line per side; yield (our name, peer's name, ratio) for fair pairs."""
-    calls = {name: partial(s.code, rows[: s.max_rows]) for name, s in sides.items()}
-    for name, side in sides.items():
-        if side.max_rows or name.startswith("ours"):
-            side.code(rows[:1])  # Compile.
-    times, codes = race(calls, seconds=1.0, burst=1 if len(rows) > 1000 else 10)
-    rates = {name: codes[name].shape[0] / times[name] for name in sides}
-    losses = {
-        name: judge(codes[name][:5000], rows[: codes[name].shape[0]][:5000])
-        for name in sides
-    }
-    losses = {name: np.where(np.isnan(x), np.inf, x) for name, x in losses.items()}
-    ours = {side.rule: name for name, side in sides.items() if name.startswith("ours")}
-    for name, side in sides.items():
-        line = (
-            f"  {name:17}{rates[name]:12,.0f} rows/s  loss {losses[name].mean():<11.6g}"
+@cache
+def peak_rate(dtype):
+    """Return the multiply-adds a second of a large matrix product, on all threads."""
+    matrix = np.random.default_rng(0).random((1536, 1536)).astype(dtype)
+    return matrix.size**1.5 / race({0: lambda: matrix @ matrix}, 5, pause=0)[0][0]
+
+
+def make_case(job, size, setting, dtype):
+    length, n_atoms = map(int, size.split("x"))
+    rows, atoms = problem(length, n_atoms, min(2**25 // n_atoms, 100_000))
+    with warnings.catch_warnings(action="ignore"):
+        return JOBS[job][1](rows.astype(dtype), atoms.astype(dtype), setting), n_atoms
+
+
+def fill_turn(code, rows):
+    """Return a side's time on one row, and as many rows as it should be timed on."""
+
+    def seconds(n_rows, rounds):
+        return race({0: partial(code, rows[:n_rows])}, rounds, np.inf, pause=0)[0][0]
+
+    overhead, n_rows = seconds(1, 3), 64
+    wanted = max(TURN_SECONDS, 2 * overhead)
+    while (spent := seconds(n_rows, 1) - overhead) < wanted / 5 and n_rows < len(rows):
+        n_rows *= 4
+    return overhead, rows[: max(int(n_rows * wanted / max(spent, wanted / 5)), 100)]
+
+
+def compare(case, n_atoms):
+    """Yield a ``Result`` for each peer."""
+    sides, dtype = {"ours": case.ours, **case.peers}, case.rows.dtype.name
+    turns = {name: fill_turn(code, case.rows) for name, code in sides.items()}
+    calls = {name: partial(sides[name], rows) for name, (_, rows) in turns.items()}
+    times, codes = race(calls, pause=0.02 if "SPAMS" in sides else 0.1)
+    counts = codes["ours"].getnnz(axis=1)
+    rate = len(counts) / times["ours"]
+    work = n_atoms * (case.rows.shape[1] + case.work(counts).mean())
+    for peer in case.peers:
+        overhead, rows = turns[peer]
+        judged = rows[: min(len(counts), 1000)]
+        ours, theirs = (
+            case.loss(sparse.csr_matrix(codes[name][: len(judged)]), judged).mean()
+            for name in ("ours", peer)
         )
-        if name not in ours.values():
-            ours_loss = losses[ours[side.rule]][: len(losses[name])].mean()
-            excess = ours_loss / losses[name].mean() - 1
-            if not excess <= TOLERANCE:
-                raise SystemExit(f"{line} Ours is {excess:.2%} worse: not compared.")
-            if excess < -10 * TOLERANCE:
-                line += " its answer is worse: not compared"
-            else:
-                for own in ours.values():
-                    line += f" {own} {rates[own] / rates[name]:.1f}x"
-                    yield own, name, rates[own] / rates[name]
-        print(line, flush=True)
+        is_poor = case.is_exact and not theirs <= ours * (1 + 10 * TOLERANCE)
+        worse = peer if is_poor else ""
+        if not np.isfinite(ours) or ours > theirs * (1 + TOLERANCE):
+            worse = "ours"
+        # A turn is thrice the overhead, unless a busy machine delayed that one call.
+        speed_up = rate * (times[peer] - min(overhead, times[peer] / 2)) / len(rows)
+        yield Result(peer, dtype, speed_up, rate * work / peak_rate(dtype), worse)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
-    parser.add_argument("--dtypes", nargs="+", default=["float32", "float64"])
-    parser.add_argument("--rows", nargs="+", type=int, default=[1, 100, 100_000])
-    parser.add_argument(
-        "--peers", nargs="+", default=["SPAMS", "dictlearn", "scikit-learn"]
+def run(job, sizes=None, dtypes=DTYPES):
+    """Print and return the results of a job's cases."""
+    results = []
+    for (size, setting), dtype in product(JOBS[job][2], dtypes):
+        if sizes is None or size in sizes:
+            with warnings.catch_warnings(action="ignore"):
+                found = list(compare(*make_case(job, size, setting, dtype)))
+            for peer, _, speed_up, share, worse in found:
+                verdict = f"; too poor to compare: {worse}" if worse else ""
+                line = f"{speed_up:.1f}x {peer}, {share:.0%} of the limit{verdict}"
+                print(f"{job} {size} {dtype} {setting}: {line}", flush=True)
+            results += found
+    return results
+
+
+def spread(ratios):
+    """Word some ratios as their geometric mean, least and most."""
+    mean, least, most = (
+        f"{ratio:.{int(ratio < 20)}f}"
+        for ratio in (geometric_mean(ratios), min(ratios), max(ratios))
     )
-    parser.add_argument("--threads", type=int, default=joblib.cpu_count())
-    args = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn|dictlearn|__main__")
-    threadpool_limits(args.threads)
-    for library in threadpool_info():
-        print(library["prefix"], library["version"], library.get("architecture", ""))
+    return f"{mean} ({least}–{most})"
 
-    ratios = defaultdict(list)
-    for case, size, dtype in itertools.product(args.cases, args.sizes, args.dtypes):
-        arrays = problem(*map(int, size.split("x")), max(2000, *args.rows))
-        make, settings = CASES[case]
-        for setting in settings:
-            rows, sides, judge = make(
-                *(a.astype(dtype) for a in arrays), setting, args.threads
-            )
-            sides = {n: s for n, s in sides.items() if n in args.peers or "ours" in n}
-            for count in args.rows:
-                print(f"{case} {size} {dtype} {setting}, {count} rows")
-                for own, peer, ratio in compare(rows[:count], sides, judge):
-                    ratios[case, count, dtype, own, peer].append(ratio)
 
-    print("\nSpeed-up: geometric mean (least, most) over so many cases")
-    for key, found in sorted(ratios.items()):
-        summary = f"{geometric_mean(found):.1f}x ({min(found):.1f}, {max(found):.1f})"
-        print("{:10}{:7} rows  {:8} {:17}vs {:13}".format(*key), summary, len(found))
+def summary(results, peer, dtype):
+    fair = [r for r in results if (r.peer, r.dtype, r.worse) == (peer, dtype, "")]
+    if not fair:
+        return "none compared"
+    share = geometric_mean(r.share for r in fair)
+    return f"{spread([r.speed_up for r in fair])}, {share:.0%}"
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)}")
+    parser.add_argument("--sizes", nargs="+", choices=[*SIZES, "784x4096"])
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
+    args = parser.parse_args()
+    for job in args.jobs or JOBS:
+        results = run(job, args.sizes, args.dtypes)
+        for peer, dtype in sorted({result[:2] for result in results}):
+            print(f"{job} in {dtype}, beside {peer}: {summary(results, peer, dtype)}\n")

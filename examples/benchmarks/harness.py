@@ -1,17 +1,42 @@
-"""What the benchmarks share: real patches, and interleaved timing."""
+"""What the benchmarks share: the peers' best kernels, real patches, and a race.
 
+Importing this restarts a benchmark with ``OPENBLAS_CORETYPE`` set, if it was not.
+"""
+
+import os
+import sys
 import time
 from functools import cache
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from skimage import color, data
 
-PATCH_SHAPES = {64: (8, 8), 108: (6, 6, 3), 256: (16, 16)}
+from skpatchcode._kernels.lanes import CPU_FEATURES
+
+PATCH_SHAPES = {64: (8, 8), 108: (6, 6, 3), 256: (16, 16), 784: (28, 28)}
+BLAS_KERNELS = {"+avx512f": "SkylakeX", "+avx2": "Haswell"}
 
 
-def race(calls, rounds=3, seconds=2.0, burst=1):
+def give_peers_their_best_kernels():
+    """Match OpenBLAS to the instructions that our kernels get.
+
+    SPAMS bundles a version that takes newer CPUs for ones from before AVX. It reads the
+    variable as it loads, which may have happened already.
+    """
+    best = [name for flag, name in BLAS_KERNELS.items() if flag in CPU_FEATURES]
+    if best and "OPENBLAS_CORETYPE" not in os.environ:
+        os.environ["OPENBLAS_CORETYPE"] = best[0]
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+if sys.argv[0].endswith(".py") and Path(sys.argv[0]).with_name("harness.py").exists():
+    give_peers_their_best_kernels()
+
+
+def race(calls, rounds=3, seconds=2.0, burst=1, pause=0.1):
     """Run named calls in turn; return each one's best time, and its last result.
 
     A turn is ``burst`` runs. A call sits out once it has used up ``seconds``.
@@ -25,7 +50,7 @@ def race(calls, rounds=3, seconds=2.0, burst=1):
                 results[name] = call()
                 times[name].append(time.perf_counter() - start)
                 if times[name][-1] > 0.02:
-                    time.sleep(0.1)  # BLAS and OpenMP threads spin after their work.
+                    time.sleep(pause)  # BLAS and OpenMP threads spin after their work.
     return {name: min(spent) for name, spent in times.items()}, results
 
 

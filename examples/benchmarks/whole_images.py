@@ -44,10 +44,16 @@ def overlapping_peer(image):
     return reconstruct_from_patches_2d(rebuilt, image.shape)
 
 
+def tiles(image, side):
+    grid = image.reshape(len(image) // side, side, -1, side)
+    return grid.swapaxes(1, 2).reshape(-1, side, side)
+
+
 def tiled_peer(image):
-    tiles = image.reshape(len(image) // 8, 8, -1, 8).swapaxes(1, 2)
-    rebuilt = through_spams(tiles.reshape(-1, 64)).reshape(tiles.shape)
-    return rebuilt.swapaxes(1, 2).reshape(image.shape)
+    rebuilt = through_spams(tiles(image, 8).reshape(-1, 64))
+    return (
+        rebuilt.reshape(len(image) // 8, -1, 8, 8).swapaxes(1, 2).reshape(image.shape)
+    )
 
 
 def round_trip(pipeline, image):
@@ -59,11 +65,12 @@ def codec():
         options = {"n_nonzero_coefs": 8, "selection": "residual", "dictionary": ATOMS}
         ours = make_codec(chopper=PatchChopper(stride=stride), **options).fit([SMALL])
         calls = {"ours": partial(round_trip, ours, image), "peer": partial(peer, image)}
-        times, results = race(calls, seconds=10)
+        calls["ours"]()  # Compile.
+        times, results = race(calls)
         scores = [snr(image, result) for result in map(results.get, calls)]
         if abs(scores[0] - scores[1]) > 0.01:
             raise SystemExit(f"The answers differ: {scores} dB.")
-        report(f"codec {image.shape} stride {stride}, {scores[0]:.2f} dB", times)
+        yield "{}×{} at stride {}".format(*image.shape, stride), times
 
 
 def contrast():
@@ -75,21 +82,15 @@ def contrast():
             ],
             "chopping": partial(chopper.transform, [image]),
         }
-        report(f"contrast {image.shape}", race(calls, seconds=4)[0])
+        yield str(image.shape), race(calls, seconds=4)[0]
 
 
 def budget():
     sets = {
-        "one 512×512": [SMALL],
+        "one of 512×512": [SMALL],
         "12 megapixels": [LARGE],
-        "35 of 512×512": LARGE[:2560, :3584]
-        .reshape(5, 512, 7, 512)
-        .swapaxes(1, 2)
-        .reshape(-1, 512, 512),
-        "11,625 of 32×32": LARGE[:2976]
-        .reshape(93, 32, -1, 32)
-        .swapaxes(1, 2)
-        .reshape(-1, 32, 32),
+        "35 of 512×512": tiles(LARGE[:2560, :3584], 512),
+        "3,100 of 32×32": tiles(LARGE[:992, :3200], 32),
     }
     for name, images in sets.items():
         patches = PatchChopper().transform(images)
@@ -103,7 +104,7 @@ def budget():
                 key: partial(e.fit(ROWS[:1]).transform, patches)
                 for key, e in encoders.items()
             }
-            report(f"budget {name}, {count} per patch", race(calls, rounds=5)[0])
+            yield f"{name}, {count} per patch", race(calls, 5, np.inf, pause=0)[0]
 
 
 def others():
@@ -116,8 +117,7 @@ def others():
         ),
         "paper's CG": partial(paper.transform, ROWS),
     }
-    for name, seconds in race(calls)[0].items():
-        print(f"{name}: {len(ROWS) / seconds:,.0f} rows/s")
+    yield f"{len(ROWS):,} rows", race(calls)[0]
 
 
 def scaling():
@@ -128,7 +128,7 @@ def scaling():
             f"{n:,} rows": partial(encoder.transform, rows[:n])
             for n in (200_000, len(rows))
         }
-        report(kind.__name__, race(calls, seconds=5)[0])
+        yield kind.__name__, race(calls, seconds=5)[0]
         tracemalloc.start()
         codes = encoder.transform(rows)
         kept, peak = tracemalloc.get_traced_memory()
@@ -139,9 +139,7 @@ def scaling():
 
 
 def search():
-    images = list(
-        LARGE[:1536, :2048].reshape(3, 512, 4, 512).swapaxes(1, 2).reshape(-1, 512, 512)
-    )
+    images = list(tiles(LARGE[:1536, :2048], 512))
     grid = {
         "ompencoder__n_nonzero_coefs": [2, 4, 8, 16],
         "ompencoder__selection": ["correlation", "residual"],
@@ -156,7 +154,7 @@ def search():
         cv=3,
     )
     calls = {f"n_jobs={n}": partial(searcher(n_jobs=n).fit, images) for n in (2, 1)}
-    report("24 candidates, 3 folds", race(calls, seconds=15)[0])
+    yield "24 candidates, 3 folds", race(calls, seconds=15)[0]
 
 
 def report(title, times):
@@ -170,4 +168,5 @@ def report(title, times):
 if __name__ == "__main__":
     for part in (codec, contrast, budget, others, scaling, search):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            part()
+            for title, times in part():
+                report(f"{part.__name__}, {title}", times)
