@@ -45,8 +45,7 @@ def reference(noisy, pilot, guide, corners, size, count, variance):
 def test_groups_are_matched_and_filtered_as_defined(shape, size, count):
     images = np.random.default_rng(0).normal(size=(3, *shape))
     images += 20 * ndimage.gaussian_filter(images[0], 1)
-    stride = np.array(size)
-    corners = shifted_grid(shape, size, stride, stride // 2)
+    corners = shifted_grid(shape, size, np.array(size), 1)
     actual = group_pass(*images.astype(np.float32), corners, size, count, 0.7, None)
     assert_allclose(actual, reference(*images, corners, size, count, 0.7), atol=0.02)
 

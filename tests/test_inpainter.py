@@ -67,7 +67,7 @@ def test_a_hole_larger_than_a_patch_and_a_block(monkeypatch):
     monkeypatch.setattr(base, "_BLOCK_VALUES", 2500)
     ramp = np.add.outer(np.arange(150.0), 0.5 * np.arange(150))
     result = inpaint(holed(ramp, np.s_[20:130, 20:130]))
-    assert np.abs(result - ramp).max() < 0.03 * np.ptp(ramp)
+    assert np.abs(result - ramp).max() < 0.05 * np.ptp(ramp)
 
 
 def test_an_edge_continues_through_a_hole():

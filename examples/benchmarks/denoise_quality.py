@@ -1,6 +1,6 @@
-"""Measure SparseDenoiser's PSNR on 8-bit images with unclipped Gaussian noise.
+"""Measure SparseDenoiser's PSNR on 8-bit images with unclipped white Gaussian noise.
 
-Usage: python examples/benchmarks/denoise_quality.py [--sigma 25] [--seed 0] IMAGE...
+Usage: python examples/benchmarks/denoise_quality.py [--sigma 25] [--bm3d] IMAGE...
 """
 
 import argparse
@@ -8,38 +8,47 @@ from pathlib import Path
 
 import numpy as np
 from skimage.io import imread
+from skimage.metrics import peak_signal_noise_ratio
 
 from skpatchcode import DCTDictionary, SparseDenoiser
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("images", nargs="+", type=Path)
 parser.add_argument("--sigma", type=float, default=25)
-parser.add_argument("--seed", type=int, default=0, help="seeds the noise")
+parser.add_argument("--crop", type=int, help="keep a square of this side")
+parser.add_argument("--bm3d", action="store_true", help="add the bm3d package")
 arguments = parser.parse_args()
+sigma = arguments.sigma
 
-COLUMNS = "DCT paper", "DCT", "K-SVD paper", "K-SVD", "sigma=None"
 
+def estimates(noisy):
+    for denoiser in (
+        SparseDenoiser(random_state=0),
+        SparseDenoiser(sigma=sigma, random_state=0),
+        SparseDenoiser(DCTDictionary()),
+        SparseDenoiser(refine=False, random_state=0),
+    ):
+        yield denoiser.fit_transform([noisy])[0]
+    if arguments.bm3d:
+        import bm3d
 
-def scores(clean):
-    noise = np.random.default_rng(arguments.seed).normal(
-        0, arguments.sigma, clean.shape
-    )
-    noisy = [clean + noise]
-    for dictionary in (DCTDictionary(), None):
-        denoiser = SparseDenoiser(dictionary, sigma=arguments.sigma, random_state=0)
-        denoiser.fit(noisy)
-        for refine in (False, True):
-            yield denoiser.set_params(refine=refine).score(noisy, [clean])
-    yield SparseDenoiser(random_state=0).fit(noisy).score(noisy, [clean])
+        method = bm3d.bm3d if noisy.ndim == 2 else bm3d.bm3d_rgb
+        yield 255 * method(noisy / 255, sigma / 255)
 
 
 def show(name, cells, form):
     print(f"{name:14}" + "".join(f"{cell:{form}}" for cell in cells), flush=True)
 
 
-show("", COLUMNS, ">13")
+show("", ["default", "given sigma", "DCT", "refine=False", "bm3d"], ">13")
 table = []
 for path in arguments.images:
-    table.append(list(scores(imread(path))))
+    clean = imread(path).astype(float)
+    if side := arguments.crop:
+        clean = clean[side // 2 :, side // 2 :][:side, :side]
+    noisy = clean + np.random.default_rng(0).normal(0, sigma, clean.shape)
+    table.append(
+        [peak_signal_noise_ratio(clean, x, data_range=255) for x in estimates(noisy)]
+    )
     show(path.name, table[-1], "13.2f")
 show("mean", np.mean(table, axis=0), "13.2f")

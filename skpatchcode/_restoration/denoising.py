@@ -1,29 +1,40 @@
-"""Remove white noise from an image: a sparse pass, then two group passes."""
+"""Remove white noise from an image: a sparse pass, then three group passes."""
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from .._solvers.omp import OMPCoder
 from .._tiling.grid import Size
 from .._tiling.mapping import map_patches
-from .groups import fourfold_stride, group_pass, shifted_grid
+from .groups import group_pass, overlapping_stride, shifted_grid
 from .sparse import approximate
 
-# These were tuned on crops of scikit-image's photographs, at σ from 10 to 50.
-_GROUP_SIZE = 64
-# A group pass denoises the last estimate, with this share of what it lacks of the noisy
-# image put back; patches are matched with a little less.
-_NOISY_SHARE, _GUIDE_SHARE = 0.6, 0.4
-# The variance that each pass assumes of that, which has the estimate's errors too.
-_VARIANCES = 0.6, 0.45
+
+class _Pass(NamedTuple):
+    """A group pass: it denoises the last estimate, with some noise put back."""
+
+    group_size: int
+    #: The reference patches over each pixel.
+    overlap: float
+    #: How much of what the estimate removed is put back.
+    noisy_share: float
+    #: The variance assumed of the result, which has the estimate's errors too.
+    variance: float
+
+
+# These and the margins were tuned on scikit-image's photographs, at σ from 10 to 50.
+_PASSES = _Pass(32, 2.6, 0.6, 0.6), _Pass(64, 1.8, 0.6, 0.4), _Pass(64, 2.6, 0.5, 0.22)
+# Patches are matched with this much put back.
+_GUIDE_SHARE = 0.4
 # The norm of n values of unit noise is near √n, with a spread that does not depend on
 # n. Coding stops this far above it: Elad and Aharon's gain of 1.15, for 8×8 patches,
 _MARGIN = 1.2
 # or closer, when the groups will remove the noise that this lets through. That is per
 # channel: more channels make their matching surer.
-_REFINED_MARGIN = 0.6
+_REFINED_MARGIN = 0.24
 
 
 def noise_norm(length: float, n_refined_channels: int | None = None) -> float:
@@ -54,17 +65,17 @@ def denoise(
         prior=prior / math.prod(stride),
         n_jobs=n_jobs,
     )
-    steps = fourfold_stride(size).clip(stride)
-    for k, variance in enumerate(_VARIANCES if refine else ()):
+    for k, each in enumerate(_PASSES if refine else ()):
         removed = noisy - estimate
+        steps = overlapping_stride(size, each.overlap).clip(stride)
         estimate = group_pass(
-            estimate + _NOISY_SHARE * removed,
+            estimate + each.noisy_share * removed,
             estimate,
             estimate + _GUIDE_SHARE * removed,
-            shifted_grid(noisy.shape, size, steps, k * steps // 2),
+            shifted_grid(noisy.shape, size, steps, k),
             size,
-            _GROUP_SIZE,
-            variance,
+            each.group_size,
+            each.variance,
             n_jobs,
         )
     return estimate

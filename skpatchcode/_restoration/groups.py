@@ -79,15 +79,20 @@ def group_pass(
     return noisy - np.einsum("kc,k...->...c", colours, noise)
 
 
-def fourfold_stride(size: Size) -> np.ndarray:
-    """Return the stride at which each pixel is in about four patches."""
-    return np.ceil(np.divide(size, 4 ** (1 / len(size)))).astype(int)
+def overlapping_stride(size: Size, overlap: float) -> np.ndarray:
+    """Return the stride at which each pixel is in up to ``overlap`` patches."""
+    return np.ceil(np.divide(size, overlap ** (1 / len(size)))).astype(int)
 
 
-def shifted_grid(
-    shape: Size, size: Size, stride: np.ndarray, shift: np.ndarray
-) -> np.ndarray:
-    """Return the corners of a grid that is moved back, and kept inside the image."""
+def grid_shift(k: int, stride: np.ndarray) -> np.ndarray:
+    """Return how far pass ``k`` moves its grid, so that successive ones differ."""
+    irrationals = np.sqrt([2, 3, 7][: len(stride)])
+    return (k * irrationals % 1 * stride).astype(int)
+
+
+def shifted_grid(shape: Size, size: Size, stride: np.ndarray, k: int) -> np.ndarray:
+    """Return the corners of the grid of pass ``k``, kept inside the image."""
+    shift = grid_shift(k, stride)
     corners = grid_corners(tuple(shift + shape[: len(size)]), size, tuple(stride))
     return np.maximum(corners - shift, 0)
 

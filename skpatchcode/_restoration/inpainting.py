@@ -14,7 +14,7 @@ from skimage.transform import downscale_local_mean
 from .._solvers.omp import OMPCoder
 from .._tiling.grid import Size
 from .._tiling.mapping import map_patches
-from .groups import fourfold_stride, group_pass, shifted_grid
+from .groups import grid_shift, group_pass, overlapping_stride, shifted_grid
 from .sparse import approximate
 
 # These were tuned on crops of scikit-image's photographs. In each round, what is wrong
@@ -65,8 +65,8 @@ def inpaint(
     is_open = ndimage.maximum_filter(missing.any(axis=-1), size, origin=origin)
 
     def sparse_round(noisy: np.ndarray, pilot: np.ndarray, k: int) -> np.ndarray:
-        stride = fourfold_stride(size)
-        padding = [(shift, 0) for shift in _shift(k, stride)]
+        stride = overlapping_stride(size, 4)
+        padding = [(shift, 0) for shift in grid_shift(k, stride)]
         result = map_patches(
             partial(approximate, coder),
             np.pad(noisy, [*padding, (0, 0)], "symmetric"),
@@ -79,8 +79,8 @@ def inpaint(
         return result[*(slice(shift, None) for shift, _ in padding)]
 
     def group_round(noisy: np.ndarray, pilot: np.ndarray, k: int) -> np.ndarray:
-        stride = np.ceil(np.multiply(size, 0.75)).astype(int)
-        corners = shifted_grid(noisy.shape, size, stride, _shift(k, stride))
+        stride = overlapping_stride(size, 1.8)
+        corners = shifted_grid(noisy.shape, size, stride, k)
         corners = corners[is_open[*corners.T]]
         return group_pass(noisy, pilot, pilot, corners, size, _GROUP_SIZE, 1, n_jobs)
 
@@ -106,9 +106,3 @@ def _iterate(
         pilot = np.where(missing, ahead, estimate)
         earlier, estimate = estimate, sigma * denoise(noisy / sigma, pilot / sigma, k)
     return estimate
-
-
-def _shift(k: int, stride: np.ndarray) -> np.ndarray:
-    """Return how far round ``k`` moves its grid, so that no two are alike."""
-    irrationals = np.sqrt([2, 3, 7][: len(stride)])
-    return (k * irrationals % 1 * stride).astype(int)

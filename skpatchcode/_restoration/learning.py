@@ -19,6 +19,8 @@ from .._tiling.grid import Size
 _MIN_PATCHES_PER_ATOM = 4
 # Long codes make learning slow where there is little noise.
 _MAX_ATOMS = 16
+# More passes than this add about 0.01 dB.
+_PASSES = 6
 
 
 def learns(dictionary: AtomSource) -> bool:
@@ -54,7 +56,9 @@ def learn_atoms(
         count = max(256, length)
         is_scarce = busy.sum() < _MIN_PATCHES_PER_ATOM * count
         dictionary = (
-            DCTDictionary(count) if is_scarce else KSVDDictionary(count, **options)
+            DCTDictionary(count)
+            if is_scarce
+            else KSVDDictionary(count, max_iter=_PASSES, **options)
         )
     if isinstance(dictionary, KSVDDictionary) and (
         dictionary.n_nonzero_coefs is None and dictionary.max_residual is None
