@@ -245,8 +245,37 @@ def file_cases(X):
             yield f"read {name}", partial(io.load_images, path), partial(read, path)
 
 
+def code_file_cases(X):
+    """Yield the files of codes, beside ``np.savez_compressed``."""
+    codec, quantizer = spc.make_codec(dictionary=ATOMS), spc.CodeQuantizer()
+    codes = codec.fit_transform(X)
+    rounded = quantizer.transform(codes)
+    with TemporaryDirectory() as top:
+        paths = (Path(top, f"{i}.npz") for i in count())
+        for name, own in {"floats": codes, "quantised": rounded}.items():
+            csr = own.data
+            arrays = csr.data, csr.indices, csr.indptr, own.means, own.positions, ATOMS
+
+            def load(path, shape=csr.shape):
+                arrays = tuple(np.load(path).values())
+                return sparse.csr_array(arrays[:3], shape), arrays[3:]
+
+            yield (
+                f"save_codes, {name}",
+                lambda own=own: io.save_codes(next(paths), own, codec),
+                lambda arrays=arrays: np.savez_compressed(next(paths), *arrays),
+            )
+            io.save_codes(ours := next(paths), own, codec)
+            np.savez_compressed(plain := next(paths), *arrays)
+            yield (
+                f"load_codes, {name}",
+                partial(io.load_codes, ours),
+                partial(load, plain),
+            )
+
+
 def measure(X, words):
-    for name, ours, obvious in chain(cases(X), file_cases(X)):
+    for name, ours, obvious in chain(cases(X), file_cases(X), code_file_cases(X)):
         if not any(word in name for word in words or [""]):
             continue
         ours()  # Compile, and make what the call needs.
