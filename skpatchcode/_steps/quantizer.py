@@ -101,9 +101,8 @@ class CodeQuantizer(
         for_means = np.minimum(for_means, _coarsest_mean_steps(patches))
         both = np.column_stack([steps, for_means])
         mantissas, exponents = np.frexp(np.where(np.isinf(both), 1, both))
-        return np.ldexp(
-            np.floor(mantissas * 2**10), exponents - 10
-        )  # Few bits to store.
+        # With ten significant bits, the steps themselves take few bytes.
+        return np.ldexp(np.floor(mantissas * 2**10), exponents - 10)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
