@@ -54,6 +54,7 @@ def with_atoms(dictionary):
     "codec",
     omp=spc.make_codec(random_state=0),
     budget=spc.make_codec(compression_ratio=0.1, random_state=0),
+    quantized=spc.make_codec(compression_ratio=0.1, quantize=True, random_state=0),
     cg=spc.make_codec("cg", dictionary=spc.RandomPatchDictionary(64), random_state=0),
     threshold=spc.make_codec("threshold", random_state=0),
     laplacian=spc.make_codec(laplacian=True, random_state=0),

@@ -35,6 +35,16 @@ class Form(NamedTuple):
     has_background: bool
     mark: str | None
 
+    @property
+    def size(self) -> Size:
+        """The patches' sides."""
+        return self.patch_shape[: self.n_axes]
+
+    @property
+    def n_channels(self) -> int:
+        """The number of values per pixel."""
+        return math.prod(self.patch_shape[self.n_axes :])
+
 
 def pack_patches(patches: Patches) -> tuple[Form, bytes] | None:
     """Return the entropy-coded patches, or None unless that would keep their values."""
@@ -84,7 +94,7 @@ def unpack_patches(
     That gets the images' shapes, the count of patches, and that of all the numbers to
     be made, before any memory is spent on them.
     """
-    reader, size = Reader(data), form.patch_shape[: form.n_axes]
+    reader, size = Reader(data), form.size
     n_images = int(reader.integers(1)[0])
     shapes = reader.integers(n_images * len(size)).reshape(-1, n_images).T.copy()
     if (shapes < size).any():
@@ -95,16 +105,8 @@ def unpack_patches(
         counts = reader.integers(n_images)
     else:
         counts = _grids(shapes, size, form.stride).prod(axis=1, dtype=float)
-    n_patches, n_channels = (
-        counts.sum(dtype=float),
-        math.prod(form.patch_shape[len(size) :]),
-    )
-    n_cells = (
-        form.has_background * _grids(shapes, size, size).prod(axis=1, dtype=float).sum()
-    )
-    n_numbers = n_patches * (len(size) + 2) + (n_patches + n_cells) * n_channels
-    n_numbers += form.n_codes * (2 if form.is_sparse else 2 + n_patches)
-    check_size(shapes, n_patches, n_numbers)
+    n_patches = counts.sum(dtype=float)
+    check_size(shapes, n_patches, _count_numbers(form, shapes, n_patches))
     indptr = offsets(counts)
     if int(indptr[-1]) * form.n_codes > MAX_ENTRIES:
         raise ValueError(f"its codes have over {MAX_ENTRIES:,} entries")
@@ -114,13 +116,13 @@ def unpack_patches(
         positions = _corners(shapes, size, form.stride)
 
     widths = _widths(form, shapes, indptr)
-    means: dict[str, np.ndarray | None] = {"means": None, "background": None}
-    for name, is_there in zip(
-        means, (form.has_means, form.has_background), strict=True
-    ):
-        if is_there:
-            errors = read_matrix(reader, n_channels, widths[name], [1]).toarray()
-            means[name] = _predict(errors, widths[name], True)
+
+    def read_means(name: str) -> np.ndarray:
+        errors = read_matrix(reader, form.n_channels, widths[name], [1])
+        return _predict(errors.toarray(), widths[name], True)
+
+    means = read_means("means") if form.has_means else None
+    background = read_means("background") if form.has_background else None
     strides = reader.integers(len(size) + 1).tolist()
     integers = Patches(
         read_matrix(reader, form.n_codes, widths["means"], strides),
@@ -128,8 +130,8 @@ def unpack_patches(
         np.ascontiguousarray(positions, np.int32),
         shapes,
         form.patch_shape,
-        means["means"],
-        means["background"],
+        means,
+        background,
         form.stride,
         form.sigmas,
         form.stacked,
@@ -141,6 +143,14 @@ def unpack_patches(
         patches = from_integers(integers, np.dtype(form.dtype))
         patches = replace(patches, step_sizes=step_sizes.astype(form.dtype))
     return patches if form.is_sparse else replace(patches, data=patches.data.toarray())
+
+
+def _count_numbers(form: Form, shapes: np.ndarray, n_patches: float) -> float:
+    """Count the numbers that unpacking makes, however few bytes it is given."""
+    n_cells = _grids(shapes, form.size, form.size).prod(axis=1, dtype=float).sum()
+    n_means = (n_patches + n_cells * form.has_background) * form.n_channels
+    n_codes = form.n_codes * (2 if form.is_sparse else 2 + n_patches)
+    return n_patches * (form.n_axes + 2) + n_means + n_codes
 
 
 def _is_exact(integers: Patches, patches: Patches, form: Form) -> bool:
@@ -166,10 +176,9 @@ def _is_exact(integers: Patches, patches: Patches, form: Form) -> bool:
 def _atom_strides(patches: Patches) -> list[int]:
     """Return how the atoms would be laid out if they were the DCT's."""
     per_channel = max(patches.data.shape[1] // patches.n_channels, 1)
-    excess = (per_channel / math.prod(patches.patch_size)) ** (
-        1 / len(patches.patch_size)
-    )
-    counts = [max(int(side * excess + 1e-9), 1) for side in patches.patch_size[:0:-1]]
+    size = patches.patch_size
+    excess = (per_channel / math.prod(size)) ** (1 / len(size))
+    counts = [max(int(side * excess + 1e-9), 1) for side in size[:0:-1]]
     return [*np.cumprod([1, *counts]).tolist(), per_channel]
 
 
@@ -188,17 +197,16 @@ def _widths(
     form: Form, shapes: np.ndarray, indptr: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Return how far back the patch above each patch is, and likewise for the cells."""
-    size = form.patch_shape[: form.n_axes]
 
     def on_grid(stride: Size) -> np.ndarray:
-        grids = _grids(shapes, size, stride)
+        grids = _grids(shapes, form.size, stride)
         widths = grids[:, -1] if form.n_axes > 1 else np.ones(len(grids), np.int64)
         return np.repeat(widths, grids.prod(axis=1))
 
-    widths = {
-        "means": on_grid(form.stride) if form.stride else np.ones(indptr[-1], np.int64)
+    return {
+        "means": on_grid(form.stride) if form.stride else np.ones(indptr[-1], np.int64),
+        "background": on_grid(form.size) if form.has_background else indptr[:0],
     }
-    return widths | ({"background": on_grid(size)} if form.has_background else {})
 
 
 @kernel
@@ -212,11 +220,8 @@ def _predict(given: np.ndarray, widths: np.ndarray, undo: bool) -> np.ndarray:
     for row in range(1, len(given)):
         up = row - widths[row] if widths[row] < row else row - 1
         for c in range(given.shape[1]):
-            left, above, corner = (
-                means[row - 1, c],
-                means[up, c],
-                means[max(up - 1, 0), c],
-            )
+            left, above = means[row - 1, c], means[up, c]
+            corner = means[max(up - 1, 0), c]
             low, high = min(left, above), max(left, above)
             guess = min(max(left + above - corner, low), high)
             result[row, c] += guess if undo else -guess

@@ -8,12 +8,11 @@ from sklearn.base import BaseEstimator
 
 from .._core.errors import ParameterError
 from .._core.patches import Patches
-from .._core.pipelines import find_step
+from .._core.pipelines import flatten_steps
 from .._core.values import float_dtype
 from .._solvers.atoms import Atoms
 from .._steps.chopper import PatchChopper
 from .._steps.dictionaries.dct import DCTDictionary
-from .._steps.encoders.base import Encoder
 from ._limits import check_bytes
 
 
@@ -57,8 +56,8 @@ def check_given_atoms(
             checksum,
         )
     if isinstance(dictionary, BaseEstimator):
-        holder = find_step(dictionary, Encoder) or dictionary
-        dictionary = getattr(holder, "components_", ())
+        steps = [x for x in flatten_steps(dictionary) if hasattr(x, "components_")]
+        dictionary = steps[-1].components_ if steps else ()
     atoms = np.asarray(dictionary, float)
     if (found := Atoms(atoms, float).checksum) != checksum:
         raise ParameterError(

@@ -252,7 +252,8 @@ def _decode_on_trial(codes: Any, pipeline: BaseEstimator) -> None:
 
 def _only_marker(pipeline: BaseEstimator) -> Encoder | None:
     """Return the encoder, if no other step has a part in the codes' mark."""
-    return None if find_step(pipeline, PerPatch) else find_step(pipeline, Encoder)
+    encoder = find_step(pipeline, Encoder)  # type: ignore[type-abstract]
+    return None if find_step(pipeline, PerPatch) else encoder
 
 
 def _marked(codes: Patches, pipeline: BaseEstimator) -> Patches:

@@ -160,10 +160,10 @@ def _check_patches(patches: Patches) -> Patches:
     """Check what ``Patches.validate`` takes on trust from a chopper."""
     for name in ("indptr", "positions", "image_shapes"):
         _check_array(name, getattr(patches, name), "i")
-    for name in ("data", "means", "background"):
-        if (values := getattr(patches, name)) is not None and not sparse.issparse(
-            values
-        ):
+    data = patches.data.data if sparse.issparse(patches.data) else patches.data
+    floats = {"data": data, "means": patches.means, "background": patches.background}
+    for name, values in floats.items():
+        if values is not None:
             _check_array(name, values, "f")
     for side in patches.patch_shape + (patches.stride or ()):
         check_int("Each side of patch_shape and stride", side)
