@@ -18,6 +18,10 @@ from ._tiff import read_tiff
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
 # A JPEG frame header with 9 to 16 bits, a height and a width (ITU-T T.81, B.2.2).
 _DEEP_JPEG = re.compile(rb"\xff[\xc1-\xc3]\0[\x0b\x11]([\x09-\x10])(..)(..)", re.DOTALL)
+# Sides under 256, 8-bit grey or RGB, no interlacing, and then at once the pixels.
+_SMALL_PNG = re.compile(
+    rb"\x89PNG.{8}IHDR(\0{3}.){2}\x08[\0\2]\0{3}.{8}IDAT", re.DOTALL
+)
 # libjpeg would fill a file that lacks this marker with grey.
 _JPEG_END = b"\xff\xd9"
 
@@ -48,6 +52,10 @@ def _upright(stack: Stack) -> Stack:
 
 
 def _frames(data: bytes) -> Iterator[Stack]:
+    # On a thumbnail, Pillow's look at the header would take longer than decoding.
+    if _SMALL_PNG.match(data) and b"eXIf" not in data:
+        yield Stack.of(imagecodecs.png_decode(data)[None])
+        return
     try:
         picture = Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
     except Image.DecompressionBombError:
