@@ -84,8 +84,9 @@ class _Ledger:
         edges = np.append(0, np.cumsum(budgets.sizes))
 
         def pursue(groups: slice) -> tuple[Codes, np.ndarray]:
-            own = chosen[edges[groups.start] : edges[groups.stop]]
-            rows = read_only(self.rows.take(own, axis=0))
+            span = slice(edges[groups.start], edges[groups.stop])
+            own, is_all = chosen[span], len(chosen) == len(self.rows)
+            rows = read_only(self.rows[span] if is_all else self.rows.take(own, axis=0))
             codes, gains, self.next_gain[own] = self.coder.pursue(
                 rows, budgets.select(groups)
             )

@@ -13,6 +13,7 @@ from ..._kernels.jit import aligned_empty, inline
 from ..._kernels.lanes import (
     load,
     load_wide,
+    prefetch,
     smallest,
     square_root,
     store,
@@ -26,6 +27,8 @@ from ..atoms import Atoms
 # Subtracting the missing features from an inner product loses three bits at most, if
 # every atom keeps this much of its squared norm.
 _SAFE_SHARE = 1 / 8
+# The features that are fetched ahead: the CPU cannot guess which are skipped.
+_AHEAD = 8
 
 
 class Masks(NamedTuple):
@@ -84,16 +87,19 @@ def mask_atoms(masks: Masks, i: int, r: int, products: np.ndarray, tiny: float) 
 
 @inline
 def write_gram_row(
-    masks: Masks, r: int, atom: int, unit: np.ndarray, gram: np.ndarray
+    masks: Masks, r: int, j: int, atom: int, unit: np.ndarray, gram: np.ndarray
 ) -> None:
-    """Write the inner products of an atom with all, as the ``r``-th row sees them."""
+    """Write the inner products of the ``r``-th row's ``j``-th atom with every atom."""
     panels, subtracts, n_known = masks.wide_panels, masks.subtracts[r], masks.n_known[r]
     features = masks.features[r, n_known:] if subtracts else masks.features[r, :n_known]
     sign, values = np.float32(-1 if subtracts else 1), unit[atom]
-    for p in range(len(panels)):
+    for n in range(len(panels)):
+        p = len(panels) - 1 - n if j % 2 else n  # To and fro, to find more in cache.
         at = p * wide_width(panels)
         factors = load_wide(masks.factors, (r, at))
         sums = load_wide(gram, (atom, at)) * -1 if subtracts else factors * 0
         for t in range(len(features)):
+            ahead = features[min(t + _AHEAD, len(features) - 1)]
+            prefetch(panels[p], ahead * wide_width(panels))
             sums += load_wide(panels, (p, features[t], 0)) * values[features[t]]
         store(masks.gram_row, at, sums * factors * (sign * masks.factors[r, atom]))

@@ -110,7 +110,7 @@ def next_atom(
     atom, by_residual = row.basis.active[j], solver.rules.by_residual
     gram_row = solver.gram[atom]
     if masks is not None:
-        write_gram_row(masks, row.state["place"], atom, solver.unit, solver.gram)
+        write_gram_row(masks, row.state["place"], j, atom, solver.unit, solver.gram)
         gram_row = masks.gram_row
     return gs.next_atom(row.basis, j, gram_row, by_residual, solver.dependent, positive)
 
