@@ -29,6 +29,7 @@ _MAX_GROUP, _MAX_GROUP_BYTES = 64, 2**25
 _GROWTH = 5
 # The blocks of work in a batch of images: enough to hide the bookkeeping's overhead.
 _BATCH_BLOCKS = 8
+# The stage of the rows that are coded first: above all others.
 _FIRST = np.int8(127)
 
 
@@ -47,12 +48,9 @@ def spend_budgets(
     verbose: bool = False,
 ) -> Iterator[Encoding]:
     """Yield the codes of the images that own the rows, each within its budget."""
-    sizes = np.diff(indptr).astype(np.int64)
-    sizes, budgets, starts = (
-        sizes[sizes > 0],
-        budgets[sizes > 0],
-        indptr[:-1][sizes > 0],
-    )
+    filled = np.flatnonzero(np.diff(indptr))
+    starts, budgets = indptr[filled].astype(np.int64), budgets[filled]
+    sizes = indptr[filled + 1] - starts
 
     def code_batch(images: slice) -> Encoding:
         own = slice(starts[images.start], starts[images.start] + sizes[images].sum())
@@ -81,6 +79,7 @@ class _Ledger:
         self.latest, self.next_gain = np.zeros(len(rows), np.int64), np.zeros(len(rows))
 
     def code(self, chosen: np.ndarray, budgets: Budgets) -> None:
+        """Code the chosen rows, given in order, in place of their earlier codes."""
         edges = np.append(0, np.cumsum(budgets.sizes))
 
         def pursue(groups: slice) -> tuple[Codes, np.ndarray]:
@@ -106,9 +105,8 @@ class _Ledger:
         chosen = np.flatnonzero((self.next_gain >= levels) & (self.next_gain > 0))
         if len(chosen):
             ones = np.ones(len(chosen), np.int64)
-            self.code(
-                chosen, Budgets(ones, ones * self.coder.max_atoms, levels[chosen])
-            )
+            most = ones * self.coder.max_atoms
+            self.code(chosen, Budgets(ones, most, levels[chosen]))
         return len(chosen) > 0
 
     def allot(self, sizes: np.ndarray, budgets: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -126,6 +124,7 @@ class _Ledger:
 
 
 def _spend(ledger: _Ledger, sizes: np.ndarray, budgets: np.ndarray) -> csr_array:
+    """Code the rows of some images, given how many each has, and its budget."""
     coder, starts = ledger.coder, np.cumsum(sizes) - sizes
     budgets = np.minimum(budgets, sizes * coder.max_atoms)
     table_bytes = (coder.max_atoms + 2) * coder.atoms.gram[0].nbytes
