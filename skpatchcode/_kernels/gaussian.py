@@ -1,5 +1,7 @@
 """The Gaussian filter."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from .jit import inline, kernel, read_only
@@ -13,11 +15,16 @@ def _reflect(index: int, length: int) -> int:
 
 def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
     """Return SciPy's Gaussian filter of a 2-D float image, in less time."""
+    result = np.empty(image.shape, image.dtype)  # NumPy asks for huge pages.
+    _filter(read_only(image), _taps(sigma, image.dtype), result)
+    return result
+
+
+@lru_cache
+def _taps(sigma: float, dtype: np.dtype) -> np.ndarray:
     radius = int(4 * sigma + 0.5)
     taps = np.exp(-((np.arange(-radius, radius + 1) / sigma) ** 2) / 2)
-    result = np.empty(image.shape, image.dtype)  # NumPy asks for huge pages.
-    _filter(read_only(image), (taps / taps.sum()).astype(image.dtype), result)
-    return result
+    return (taps / taps.sum()).astype(dtype)
 
 
 @kernel

@@ -27,8 +27,9 @@ def as_lines(stack: np.ndarray, n_axes: int) -> tuple[np.ndarray, int]:
 
 @kernel
 def _filter(lines: np.ndarray, n_channels: int, ridge: float, out: np.ndarray) -> None:
-    for i, z, y in np.ndindex(lines.shape[:3]):
-        filter_line(lines, (i, z, y), n_channels, ridge, out[i, z, y])
+    for i, z in np.ndindex(lines.shape[:2]):
+        for y in range(lines.shape[2]):
+            filter_line(lines, (i, z, y), n_channels, ridge, out[i, z, y])
 
 
 @inline
@@ -41,8 +42,9 @@ def filter_line(
 ) -> None:
     """Filter one of the lines that ``as_lines`` gives."""
     (i, z, y), (depth, height) = at, lines.shape[1:3]
-    here = lines[i, z, y]
-    above, below = lines[i, z, max(y - 1, 0)], lines[i, z, min(y + 1, height - 1)]
+    plane = lines[np.uintp(i), np.uintp(z)]  # Unsigned, since lines may be short.
+    here, above = plane[np.uintp(y)], plane[np.uintp(max(y - 1, 0))]
+    below = plane[np.uintp(min(y + 1, height - 1))]
     for x in range(len(here)):
         out[x] = (here[x] - above[x]) + (here[x] - below[x]) + ridge * here[x]
     if depth > 1:

@@ -2,7 +2,7 @@
 
 import math
 from itertools import repeat
-from operator import gt
+from operator import gt, mul
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ from .._core.threads import thread_map, threads_if_large
 from .._tiling.contrast import centred_corners, contrast_peaks
 from .._tiling.grid import Size, grid_corners, grid_shape
 from .._tiling.pixels import MAX_PATCH_VALUES, background_of, cut, stitch
+from .._tiling.sampling import runs_of_one_size
 from .._tiling.windows import hann
 
 
@@ -123,22 +124,27 @@ class PatchChopper(StatelessTransformer):
         images = check_layout(X, len(size))
         check_fits_patch(images, size)
         patch_shape = size + images[0].shape[len(size) :]
-        shapes = [image.shape[: len(size)] for image in images]
-        length = math.prod(patch_shape)
+        length, runs = math.prod(patch_shape), runs_of_one_size(images)
+        shapes = [images[run.start].shape[: len(size)] for run in runs]
+        repeats = list(map(len, runs))
+        image_shapes = np.repeat(shapes, repeats, axis=0)
         if stride:
-            counts = {s: math.prod(grid_shape(s, size, stride)) for s in set(shapes)}
-            _check_count(sum(map(counts.__getitem__, shapes)), length)
-            grids = {shape: grid_corners(shape, size, stride) for shape in counts}
+            each = [math.prod(grid_shape(shape, size, stride)) for shape in shapes]
+            _check_count(sum(map(mul, each, repeats)), length)
         images = check_pixels(images, allow_nan=self.missing == "ignore")
         if stride:
-            corners = [grids[shape] for shape in shapes]
+            grids = {shape: grid_corners(shape, size, stride) for shape in set(shapes)}
+            corners = [
+                np.tile(grids[s], (n, 1)) for s, n in zip(shapes, repeats, strict=True)
+            ]
+            counts = np.repeat(each, repeats)
         else:
-            corners = list(
-                map(centred_corners, self._centres(images, size), shapes, repeat(size))
-            )
-        indptr = offsets([len(own) for own in corners])
+            centres = self._centres(images, size)
+            corners = list(map(centred_corners, centres, image_shapes, repeat(size)))
+            counts = np.array([len(own) for own in corners])
+            _check_count(int(counts.sum()), length)
+        indptr = offsets(counts)
         n_patches, dtype = int(indptr[-1]), images[0].dtype
-        _check_count(n_patches, length)
 
         n_channels = length // math.prod(size)
         background = None
@@ -148,7 +154,7 @@ class PatchChopper(StatelessTransformer):
             data=np.empty((n_patches, length), dtype),
             indptr=indptr,
             positions=np.concatenate(corners),
-            image_shapes=np.array(shapes),
+            image_shapes=image_shapes,
             patch_shape=patch_shape,
             means=np.empty((n_patches, n_channels), dtype)
             if self.remove_mean

@@ -34,9 +34,9 @@ def cut(images: Images, patches: Patches, n_jobs: int | None = None) -> None:
         canvas, corners, owned, block = task
         rows = patches.data[owned][block]
         means = None if patches.means is None else patches.means[owned][block]
-        windows.cut_into(rows, means, canvas, corners[block], patches.patch_size)
+        windows.cut_into(rows, means, canvas, corners[block], size)
 
-    tasks = []
+    size, tasks = patches.patch_size, []
     for canvas, corners, owned in _canvases(images, patches):
         blocks = split(len(corners), _WORK_PER_VALUE * patches.data.shape[1])
         canvas = np.ascontiguousarray(canvas)
@@ -93,16 +93,17 @@ def stitch(
             windows.add(counts, window[None], corners, size)
         _divide(sums.reshape(-1), counts.reshape(-1), band.reshape(-1))
 
-    bands = [band for own in _canvases(images, patches) for band in _bands(*own, size)]
+    canvases = _canvases(images, patches)
+    bands = [band for own in canvases for band in _bands(*own, size)]
     thread_each(average, bands, _threads_for(images, patches, n_jobs))
 
     if patches.background is not None:
         cells = np.split(patches.background, patches.background_indptr[1:-1])
+        masks = [windows.count(own.shape, at, size) > 0 for own, at, _ in canvases]
+        masks = list(masks[0].reshape(-1, *shapes[0])) if len(masks) == 1 else masks
 
         def fill(i: int) -> None:
-            corners = patches.positions[patches.indptr[i] : patches.indptr[i + 1]]
-            image = images[i]
-            covered = windows.count(image.shape, corners, size) > 0
+            image, covered = images[i], masks[i]
             if allow_nan:  # A pixel with NaN counts as a gap, but stays as it is.
                 holes = np.isnan(image).reshape(*covered.shape, -1).any(axis=-1)
                 kept, image[holes], covered[holes] = image[holes], 0, False
@@ -166,7 +167,11 @@ def _canvases(
     A stack is one tall image, so that many small images cost one call.
     """
     corners, indptr = patches.positions.astype(np.int32), patches.indptr.tolist()
-    if isinstance(images, list) or math.prod(images.shape[:2]) >= 2**31:
+    if (
+        isinstance(images, list)
+        or len(images) == 1
+        or math.prod(images.shape[:2]) >= 2**31
+    ):
         owned = map(slice, indptr[:-1], indptr[1:])
         return [
             (image, corners[rows], rows)

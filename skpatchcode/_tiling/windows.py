@@ -111,7 +111,7 @@ def _steps(slab: Size, size: Size) -> tuple[np.ndarray, np.ndarray]:
 def _place(corners: np.ndarray, i: int, pitches: np.ndarray) -> int:
     place = 0
     for axis in range(len(pitches)):
-        place += corners[i, axis] * pitches[axis]
+        place += corners[np.uintp(i), np.uintp(axis)] * pitches[axis]
     return place
 
 
@@ -125,19 +125,21 @@ def _cut(
     means: np.ndarray,
 ) -> None:
     for i in range(len(corners)):
-        _gather(values[_place(corners, i, pitches) :], steps, rows[i])
+        _gather(values, np.uintp(_place(corners, i, pitches)), steps, rows[i])
         if len(means):
             _remove_means(rows[i], means[i])
 
 
 @inline
-def _gather(values: np.ndarray, steps: np.ndarray, row: np.ndarray) -> None:
+def _gather(
+    values: np.ndarray, place: np.uintp, steps: np.ndarray, row: np.ndarray
+) -> None:
     if steps[-1] < len(steps):  # The patch is in one piece, as in a signal.
         for k in range(len(row)):
-            row[k] = values[k]
+            row[k] = values[place + np.uintp(k)]
     else:
         for k in range(len(row)):
-            row[k] = values[steps[k]]
+            row[k] = values[place + steps[k]]
 
 
 @inline
