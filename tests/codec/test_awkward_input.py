@@ -127,7 +127,8 @@ def test_an_outlier_does_not_take_over_the_atoms(sampling, stride):
     image[30, 40] = 1e12
     patches = spc.PatchChopper(stride=stride).transform([image])
     step = spc.RandomPatchDictionary(40, sampling=sampling, random_state=0)
-    assert (step.fit(patches).components_.max(axis=1) > 0.99).sum() < 6
+    atoms = step.fit(patches).components_
+    assert (atoms.max(axis=1) < 0.99).sum() > 34
 
 
 @pytest.mark.parametrize(
