@@ -111,16 +111,13 @@ def budget():
 
 
 def steps():
-    rows, step = [], ""
+    rows = []
     for name, ours, plain in everything.cases(large_photograph(2400, 3200)[None]):
-        is_method = name.startswith(" ")
-        step = step if is_method else name.removesuffix(" fit")
         if plain:
             ours()  # Compile.
             times, _ = race({"ours": ours, "plain": plain}, seconds=0.5)
-            title = f"{step}, {name.strip()}" if is_method else name
             speed_up = f"{times['plain'] / times['ours']:.1f}"
-            rows.append([title, milliseconds(times["ours"]), speed_up])
+            rows.append([name, milliseconds(times["ours"]), speed_up])
     return table(["Step", "Time", "Speed-up"], rows)
 
 
