@@ -80,6 +80,11 @@ class Atoms:
         return {}
 
     @cached_property
+    def single(self) -> "Atoms":
+        """The same atoms in float32."""
+        return self if self.dtype == np.float32 else Atoms(self.source, np.float32)
+
+    @cached_property
     def double(self) -> "Atoms":
         """The same atoms in float64."""
         return self if self.dtype == np.float64 else Atoms(self.source, np.float64)

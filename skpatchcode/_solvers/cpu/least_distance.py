@@ -10,16 +10,24 @@ from scipy.optimize import nnls
 
 
 def minimise_stably(
-    row: np.ndarray, unit: np.ndarray, penalty: float, eps: float
+    row: np.ndarray,
+    unit: np.ndarray,
+    bound: float,
+    l2_penalty: float,
+    positive: bool,
+    eps: float,
 ) -> np.ndarray:
     """Return the dense code of a non-zero row, to be stored with precision ``eps``."""
-    norm, signed = np.linalg.norm(row), np.vstack([unit, -unit])
+    known, n_atoms = ~np.isnan(row), len(unit)
+    row, unit = row[known], unit[:, known]
+    if l2_penalty:  # It is the error in one more feature per atom (Zou and Hastie).
+        row = np.pad(row, (0, n_atoms))
+        unit = np.hstack([unit, l2_penalty**0.5 * np.eye(n_atoms)])
+    norm, signed = np.linalg.norm(row), unit if positive else np.vstack([unit, -unit])
     # A smaller penalty allows weights so large that rounding them spoils the fit.
-    bound = max(penalty / 2 / norm, eps, 1e-13)
+    bound = max(bound / norm, eps, 1e-13)
     system = np.vstack([-signed.T, signed @ row / norm - bound])
     target = np.append(np.zeros(len(row)), 1)
     multipliers, _ = nnls(system, target, maxiter=100 * len(signed))
-    positive, negative = np.split(
-        multipliers * norm / (1 - system[-1] @ multipliers), 2
-    )
-    return positive - negative
+    weights = multipliers * norm / (1 - system[-1] @ multipliers)
+    return weights if positive else weights[:n_atoms] - weights[n_atoms:]

@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from ..._core.errors import ParameterError
 from ..._core.parameters import (
     Seed,
     check_exclusive,
+    check_flag,
     check_int,
     check_option,
     check_real,
@@ -21,9 +23,9 @@ from .base import Encoder, count_values
 
 
 class CGSparseCoder(Encoder[LassoCoder]):
-    """Code each patch x with the s that minimises ‖Ds − x‖² + λ‖s‖₁.
+    """Code each patch x with the s that minimises ‖Ds − x‖² + λ‖s‖₁ + λ₂‖s‖².
 
-    The penalty is on the coefficients of unit atoms. With neither ``l1_penalty`` nor
+    The penalties are on the coefficients of unit atoms. With neither ``l1_penalty`` nor
     ``target_ratio``, λ is set so that about a tenth of a patch's length is non-zero.
     ``codes @ components_`` is the reconstruction.
 
@@ -36,6 +38,13 @@ class CGSparseCoder(Encoder[LassoCoder]):
     target_ratio : float, default=None
         Choose λ in ``fit`` to give this compression ratio on the training data. It is
         an average, not a cap.
+    l2_penalty : float, default=0.0
+        λ₂, SPAMS's ``lambda2``. This elastic net shares weight among similar atoms.
+    positive : bool, default=False
+        Whether codes are non-negative.
+    missing : {"raise", "ignore"}, default="raise"
+        With ``"ignore"``, NaN is a missing value: it is left out of the error, and
+        decoding fills it in. The penalties stay as they are.
     dumping_factor : float, default=0.0
         Zero a code's smallest entries while it loses at most this share of its L2 norm.
     tol : float, default=1e-5
@@ -48,7 +57,8 @@ class CGSparseCoder(Encoder[LassoCoder]):
         ``"orthant"`` takes conjugate steps among the active atoms and reaches the true
         minimum, with exact zeros. ``"paper"`` is Fletcher-Reeves on the signs, with an
         exact line search; it stalls above the minimum, with dense codes that need
-        ``dumping_factor``. Without that, its default λ is the other variant's.
+        ``dumping_factor``. Without that, its default λ is the other variant's. It takes
+        none of ``l2_penalty``, ``positive`` and ``missing``.
     sparse_output, n_jobs, verbose, memory, random_state
         As in :class:`OMPEncoder`.
 
@@ -81,6 +91,9 @@ class CGSparseCoder(Encoder[LassoCoder]):
         *,
         l1_penalty: float | None = None,
         target_ratio: float | None = None,
+        l2_penalty: float = 0.0,
+        positive: bool = False,
+        missing: str = "raise",
         dumping_factor: float = 0.0,
         tol: float = 1e-5,
         max_iter: int = 5000,
@@ -94,6 +107,9 @@ class CGSparseCoder(Encoder[LassoCoder]):
         self.dictionary = dictionary
         self.l1_penalty = l1_penalty
         self.target_ratio = target_ratio
+        self.l2_penalty = l2_penalty
+        self.positive = positive
+        self.missing = missing
         self.dumping_factor = dumping_factor
         self.tol = tol
         self.max_iter = max_iter
@@ -113,6 +129,15 @@ class CGSparseCoder(Encoder[LassoCoder]):
         check_real("tol", self.tol, "[0, inf)")
         check_int("max_iter", self.max_iter)
         check_option("variant", self.variant, VARIANTS)
+        check_real("l2_penalty", self.l2_penalty, "[0, inf)")
+        check_flag("positive", self.positive)
+        for name, plain in {"l2_penalty": 0, "positive": 0, "missing": "raise"}.items():
+            if self.variant == "paper" and getattr(self, name) != plain:
+                raise ParameterError(
+                    "{variant} does not take {" + name + "}. Use the default variant.",
+                    variant="paper",
+                    **{name: getattr(self, name)},
+                )
 
     def make_coder(self, atoms: Atoms) -> LassoCoder:
         """Return the solver, with ``l1_penalty`` also if it was set after ``fit``."""
@@ -120,9 +145,16 @@ class CGSparseCoder(Encoder[LassoCoder]):
         return self._lasso(atoms, self.variant, penalty)
 
     def _lasso(self, atoms: Atoms, variant: str, penalty: float) -> LassoCoder:
-        limits = float(self.tol), int(min(self.max_iter, 2**62))
         return LassoCoder(
-            atoms, float(penalty), *limits, variant, float(self.dumping_factor)
+            atoms,
+            float(penalty),
+            float(self.tol),
+            int(min(self.max_iter, 2**62)),
+            variant,
+            float(self.dumping_factor),
+            float(self.l2_penalty),
+            bool(self.positive),
+            ignores_missing=self.missing == "ignore",
         )
 
     def _finish_fit(
