@@ -13,6 +13,7 @@ from ._steps.chopper import PatchChopper as PatchChopper
 from ._steps.codec import make_codec as make_codec
 from ._steps.dictionaries.dct import DCTDictionary as DCTDictionary
 from ._steps.dictionaries.ksvd import KSVDDictionary as KSVDDictionary
+from ._steps.dictionaries.l1 import L1Dictionary as L1Dictionary
 from ._steps.dictionaries.random import RandomPatchDictionary as RandomPatchDictionary
 from ._steps.encoders.cg import CGSparseCoder as CGSparseCoder
 from ._steps.encoders.omp import OMPEncoder as OMPEncoder

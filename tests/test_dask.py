@@ -30,6 +30,10 @@ IMAGES = np.array([image[:32, :32] for image in photographs(colour=True)])
 CASES = [
     (OMPEncoder(random_state=0), ROWS),
     (CGSparseCoder(random_state=0, sparse_output=False), ROWS),
+    (
+        CGSparseCoder(l2_penalty=0.1, positive=True, missing="ignore", random_state=0),
+        np.where(ROWS > 0.2, np.nan, ROWS),
+    ),
     (SoftThresholdEncoder(KSVDDictionary(20), split_sign=True, random_state=0), ROWS),
     (make_pipeline(RandomPatchDictionary(20, random_state=0), OMPEncoder()), ROWS),
     (PooledPatchFeatures(n_components=20, random_state=0), IMAGES),

@@ -73,9 +73,39 @@ def test_one_non_zero_is_the_training_of_coates_and_ng():
 def test_recovers_a_planted_dictionary(seed):
     rows, atoms = planted(10_000, seed)
     ksvd = KSVDDictionary(50, n_nonzero_coefs=3, random_state=seed).fit(rows)
-    assert count_recovered(atoms, ksvd.components_) >= 45
-    assert ksvd.n_iter_ == len(ksvd.error_) == 10
+    assert count_recovered(atoms, ksvd.components_) >= 47
+    assert ksvd.n_iter_ == len(ksvd.error_) < ksvd.max_iter
     assert ksvd.error_[-1] < ksvd.error_[0] / 2
+
+
+def test_a_weak_atom_is_swapped_for_one_that_is_missing():
+    rows, atoms = planted(3000)
+    start = normalize(
+        np.vstack([atoms[0] + atoms[1], atoms[2] + 0.3 * atoms[3], atoms[2:]])
+    )
+    ksvd = KSVDDictionary(50, n_nonzero_coefs=3, init=start, random_state=0)
+    assert count_recovered(atoms, ksvd.fit(rows).components_) == 50
+
+
+def test_each_pass_draws_a_bounded_sample_without_flat_rows():
+    rows, atoms = planted(20_000)
+    rows = np.vstack([np.zeros((200_000, 20)), rows])
+    ksvd = KSVDDictionary(50, n_nonzero_coefs=3, max_samples=4000, random_state=0)
+    assert ksvd.fit(rows).n_samples_seen_ == 4000 * ksvd.n_iter_
+    assert count_recovered(atoms, ksvd.components_) >= 45
+    default = KSVDDictionary(4, n_nonzero_coefs=1, max_iter=1).fit(rows + 1)
+    assert default.n_samples_seen_ == 32_768
+
+
+def test_missing_values_are_left_out():
+    rows, atoms = planted(5000)
+    rows[np.random.default_rng(0).random(rows.shape) < 0.2] = rows[0] = np.nan
+    ksvd = KSVDDictionary(50, n_nonzero_coefs=3, random_state=0)
+    with pytest.raises(ValueError, match="NaN"):
+        ksvd.fit(rows)
+    codes = ksvd.set_params(missing="ignore").fit_transform(rows)
+    assert count_recovered(atoms, ksvd.components_) >= 44
+    assert not codes[0].any()
 
 
 def test_partial_fit_recovers_it_from_batches_smaller_than_the_dictionary():
@@ -184,6 +214,9 @@ def test_starts_from_the_dct_of_the_patches_shape():
         ({"n_nonzero_coefs": 0}, "n_nonzero_coefs must be"),
         ({"max_residual": -3}, "max_residual must be .* got -3"),
         ({"max_iter": 0}, "max_iter must be"),
+        ({"tol": 1}, "tol must be"),
+        ({"max_samples": 0}, "max_samples must be"),
+        ({"missing": "skip"}, "missing must be"),
         ({"batch_size": 0}, "batch_size must be"),
         ({"selection": "best"}, "selection must be"),
         ({"device": "gpu"}, "device must be"),
@@ -199,8 +232,9 @@ def test_bad_parameters(options, message):
     assert not hasattr(ksvd, "components_")
 
 
-def test_scikit_learn_checks():
-    check_estimator(KSVDDictionary(6, max_iter=2), on_skip=None)
+@pytest.mark.parametrize("missing", ["raise", "ignore"])
+def test_scikit_learn_checks(missing):
+    check_estimator(KSVDDictionary(6, max_iter=2, missing=missing), on_skip=None)
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,7 @@ def with_atoms(dictionary):
     ),
     dct=make_pipeline(*with_atoms(spc.DCTDictionary()), spc.PatchVectorizer()),
     ksvd=with_atoms(spc.KSVDDictionary(64, max_iter=3)),
+    l1=with_atoms(spc.L1Dictionary(64, max_iter=3)),
 )
 @pytest.mark.parametrize("stage", ["fit", "transform"])
 def test_codecs(codec, pair, stage):

@@ -31,7 +31,7 @@ def learn_atoms(
     learner = KSVDDictionary(
         n_atoms, n_nonzero_coefs=1, max_iter=_N_PASSES, n_jobs=n_jobs, random_state=rng
     )
-    return learner.fit(patches).components_
+    return learner.set_params(tol=0, max_samples=len(patches)).fit(patches).components_
 
 
 def sample_crops(

@@ -51,6 +51,14 @@ def row_energies(rows: np.ndarray) -> np.ndarray:
     return out
 
 
+def known_energies(rows: np.ndarray) -> np.ndarray:
+    """Return the same, leaving out the values that are NaN."""
+    out = row_energies(rows)
+    if (has_gaps := np.isnan(out)).any():
+        out[has_gaps] = row_energies(np.nan_to_num(rows[has_gaps], copy=False))
+    return out
+
+
 @kernel
 def _row_energies(rows: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(rows)):

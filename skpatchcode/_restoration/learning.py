@@ -54,6 +54,7 @@ def learn_atoms(
         dictionary = None
     if dictionary is None:
         count = max(256, length)
+        options |= {"max_iter": 10, "tol": 0, "max_samples": len(sample)}
         is_scarce = busy.sum() < _MIN_PATCHES_PER_ATOM * count
         dictionary = (
             DCTDictionary(count)

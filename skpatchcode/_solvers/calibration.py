@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from .._core.errors import ParameterError
-from .._kernels.energy import row_energies
+from .._kernels.energy import known_energies
 from .blocks import encode_blocks
 from .coder import Coder
 from .omp import default_count
@@ -75,7 +75,7 @@ def calibrate(
 
 def _sample(rows: np.ndarray, max_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Take evenly spaced ranks of norm, which explains most of the spread in counts."""
-    norms = np.sqrt(row_energies(rows))
+    norms = np.sqrt(known_energies(rows))
     size = min(len(norms), max_rows)
     ranks = ((np.arange(size) + 0.5) * len(norms) / max(size, 1)).astype(np.intp)
     chosen = np.argsort(norms, kind="stable")[ranks]

@@ -1,12 +1,18 @@
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar, nnls
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LassoLars
+from sklearn.linear_model import ElasticNet, LassoLars
+from sklearn.preprocessing import normalize
 
-from skpatchcode import CGSparseCoder
-from tests.common import DTYPES, patch_problem
+from skpatchcode import CGSparseCoder, DCTDictionary, make_codec
+from skpatchcode._solvers.cpu.least_distance import minimise_stably
+from skpatchcode.io import load_codes, save_codes
+from tests.common import DTYPES, assert_same, patch_problem, photographs
 
 
 def encode(atoms, rows, **params):
@@ -160,3 +166,113 @@ def test_the_paper_variant_borrows_its_default_penalty():
         CGSparseCoder(atoms, variant=v).fit(rows) for v in ("orthant", "paper")
     )
     assert paper.l1_penalty_ == orthant.l1_penalty_
+
+
+def with_gaps(rows, share):
+    gaps = np.random.default_rng(0).random(rows.shape) < share
+    return np.where(gaps, np.nan, rows).astype(rows.dtype)
+
+
+def worst_violation(codes, atoms, rows, penalty, l2_penalty, positive):
+    """Return how far the gradient is from optimal, as a share of the penalty."""
+    slopes = 2 * np.nan_to_num(rows - codes @ atoms) @ atoms.T - 2 * l2_penalty * codes
+    excess = (slopes if positive else abs(slopes)) - penalty
+    return (
+        np.where(codes, abs(slopes - penalty * np.sign(codes)), excess).max() / penalty
+    )
+
+
+options = pytest.mark.parametrize(
+    ("positive", "l2_penalty", "share"),
+    list(product([False, True], [0, 0.1], [0, 0.5])),
+)
+
+
+@options
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_options_match_scikit_learn(dtype, positive, l2_penalty, share):
+    rows, atoms = patch_problem(8)
+    rows = with_gaps(normalize(rows).astype(dtype), share)
+    params = {"l2_penalty": l2_penalty, "positive": positive, "missing": "ignore"}
+    codes = encode(atoms, rows, l1_penalty=0.1, **params)
+    for code, row in zip(codes, rows.astype(float), strict=True):
+        known, total = ~np.isnan(row), 0.05 + l2_penalty
+        net = ElasticNet(total / known.sum(), l1_ratio=0.05 / total, positive=positive)
+        net.set_params(fit_intercept=False, tol=1e-12, max_iter=10**6)
+        assert_allclose(code, net.fit(atoms.T[known], row[known]).coef_, atol=1e-4)
+        assert code.any()
+
+
+@options
+@pytest.mark.parametrize("penalty", [1e-2, 1e-4, 1e-7])
+@pytest.mark.parametrize("problem", [bumps, lambda: patch_problem(20)])
+def test_options_meet_the_optimality_conditions(
+    problem, penalty, positive, l2_penalty, share
+):
+    rows, atoms = problem()
+    rows = with_gaps(normalize(rows), share)
+    params = {"l2_penalty": l2_penalty, "positive": positive}
+    codes = encode(atoms, rows, l1_penalty=penalty, missing="ignore", **params)
+    assert worst_violation(codes, atoms, rows, penalty, **params) < 1e-4
+    assert codes.min() >= 0 or not positive
+
+
+@options
+def test_the_stable_solver_agrees(positive, l2_penalty, share):
+    rows, atoms = patch_problem(2)
+    rows, params = with_gaps(normalize(rows), share), (l2_penalty, positive)
+    codes = np.array([minimise_stably(row, atoms, 0.05, *params, 0) for row in rows])
+    assert worst_violation(codes, atoms, rows, 0.1, *params) < 1e-9
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_without_an_l1_penalty_it_is_nnls_or_ridge(dtype):
+    rows, atoms = patch_problem(10)
+    rows, atoms = rows[:, :16].astype(dtype), normalize(atoms[:, :16])
+    expected = [nnls(atoms[:12].T, row)[0] for row in rows]
+    assert_allclose(
+        encode(atoms[:12], rows, l1_penalty=0, positive=True), expected, atol=1e-5
+    )
+    ridge = np.linalg.solve(atoms @ atoms.T + 0.5 * np.eye(150), atoms @ rows.T).T
+    assert_allclose(encode(atoms, rows, l1_penalty=0, l2_penalty=0.5), ridge, atol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e-20, 1e30, 1e60])
+def test_float64_rows_keep_their_digits_at_any_scale(scale):
+    rows, atoms = patch_problem(20)
+    codes = encode(atoms, normalize(rows) * scale, l1_penalty=0.1 * scale) / scale
+    assert worst_violation(codes, atoms, normalize(rows), 0.1, 0, False) < 1e-9
+
+
+def test_a_row_with_nothing_known_and_infinity():
+    coder = CGSparseCoder(np.eye(2), l1_penalty=2, missing="ignore")
+    codes = coder.fit_transform([[np.nan, np.nan], [np.nan, 3]])
+    assert_array_equal(codes.toarray(), [[0, 0], [0, 2]])
+    with pytest.raises(ValueError, match="infinity"):
+        coder.transform([[np.nan, np.inf]])
+
+
+def test_options_combine_with_a_target_patches_and_files(tmp_path):
+    images = [with_gaps(image.astype(float), 0.2) for image in photographs()]
+    params = {"positive": True, "l2_penalty": 0.01, "missing": "ignore"}
+    codec = make_codec("cg", dictionary=DCTDictionary(), target_ratio=0.1, **params)
+    codes = codec.fit_transform(images)
+    assert codes.data.min() == 0
+    assert codes.data.nnz / codes.image_sizes.sum() == pytest.approx(0.1, rel=0.02)
+    save_codes(tmp_path / "a.spc", codes, codec)
+    stored, loaded = load_codes(tmp_path / "a.spc")[:2]
+    assert_same(loaded.transform(images), codes)
+    first, clean = stored[0], photographs()[0]
+    filled, means = (
+        loaded.inverse_transform(c)[0]
+        for c in (first, replace(first, data=0 * first.data))
+    )
+    assert np.std((filled - clean)[np.isnan(images[0])]) < 0.9 * np.std(means - clean)
+
+
+@pytest.mark.parametrize(
+    "option", [{"positive": True}, {"l2_penalty": 1}, {"missing": "ignore"}]
+)
+def test_the_paper_variant_refuses_the_options(option):
+    with pytest.raises(ValueError, match=f"'paper' does not take {next(iter(option))}"):
+        CGSparseCoder(np.eye(3), variant="paper", **option).fit(np.eye(3))

@@ -94,8 +94,8 @@ def minimise(
     coarse = atoms.single if problem.bound else atoms.double
     doubles = read_only(rows, np.float64)
     codes, steps = _solve(doubles, atoms, coarse, problem, capacity)
-    data = codes.data[: codes.indptr[-1]].astype(rows.dtype, copy=False)
-    return codes._replace(data=data), steps
+    data, indices = (part[: codes.indptr[-1]] for part in codes[:2])
+    return Codes(data.astype(rows.dtype, copy=False), indices, codes.indptr), steps
 
 
 def _solve(

@@ -38,6 +38,7 @@ class Dictionary(
     """
 
     components_: np.ndarray
+    missing: str = "ignore"  # A step that learns nothing leaves NaN to its encoder.
     n_jobs: int | None = None
 
     def _transform(self, X: Any) -> WithAtoms:
@@ -72,7 +73,7 @@ class Dictionary(
         return self._decode(X)
 
     def _make_coder(self, atoms: Atoms) -> Coder:
-        return omp_coder(atoms)
+        return omp_coder(atoms, ignores_missing=True)
 
     def _coder(self, dtype: np.dtype) -> Coder:
         return self._make_coder(Atoms(self.components_, float_dtype(dtype)))
@@ -102,9 +103,10 @@ class Dictionary(
         return decode_all(self._coder(codes.dtype), codes, self.n_jobs)
 
     def _check_input(self, X: Any, *, reset: bool) -> np.ndarray:
-        """Return the finite rows of a matrix or of ``Patches``."""
+        """Return the checked rows of a matrix or of ``Patches``."""
         rows = check_rows(self, X, reset=reset)
-        check_finite_rows(rows, indptr=X.indptr if isinstance(X, Patches) else None)
+        indptr = X.indptr if isinstance(X, Patches) else None
+        check_finite_rows(rows, indptr=indptr, allow_nan=self.missing == "ignore")
         return rows
 
     @property
@@ -114,4 +116,5 @@ class Dictionary(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = self.missing == "ignore"
         return tags

@@ -149,10 +149,7 @@ class Encoder(
         self.components_ = find_atoms(
             source, rows, dictionary, self.random_state, self._needs_gram, self.memory
         )
-        atoms = self._atoms[float_dtype(rows.dtype)]
-        if self._needs_gram:
-            _ = atoms.gram
-        self._finish_fit(atoms, rows, patches)
+        self._finish_fit(self._atoms[float_dtype(rows.dtype)], rows, patches)
         if self._level:
             is_chosen = getattr(self, self._level) is None
             data = rows if patches is None else patches
@@ -166,6 +163,8 @@ class Encoder(
         self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
     ) -> None:
         """Learn what ``make_coder`` needs beside the atoms."""
+        if self._needs_gram:
+            _ = atoms.gram
         self.make_coder(atoms).on(self.device)
 
     @property

@@ -1,4 +1,4 @@
-"""The dictionary update of approximate K-SVD (Rubinstein, Zibulevsky and Elad)."""
+"""The learners' update of the atoms, by block coordinate descent."""
 
 import math
 
@@ -11,9 +11,16 @@ from ..codes import Codes
 
 @kernel
 def update_atoms(
-    users: Codes, atoms: np.ndarray, errors: np.ndarray, history: np.ndarray
+    users: Codes,
+    atoms: np.ndarray,
+    errors: np.ndarray,
+    history: np.ndarray,
+    refits_weights: bool,
+    positive: bool,
 ) -> None:
-    """Refit each float32 unit atom, and its weights, by one step of the power method.
+    """Refit each float32 unit atom to the rows that use it, and perhaps its weights.
+
+    With them, this is approximate K-SVD (Rubinstein, Zibulevsky and Elad).
 
     ``users`` holds the transposed codes, so it lists the rows that use each atom.
     ``errors``, the rows less their reconstructions, is kept up to date. ``history`` is
@@ -37,6 +44,7 @@ def update_atoms(
         for f in range(n_features):
             old[f] = atom[f]
             update[f] += atom[f]
+            update[f] = 0 if positive and update[f] < 0 else update[f]
         norm = math.sqrt(dot(update, update))
         if norm == 0:
             continue
@@ -46,8 +54,10 @@ def update_atoms(
         overlap = np.float32(dot(old, atom))
         for i in range(len(rows)):
             error, weight = errors[rows[i]], weights[i]
-            refitted = weight * overlap
-            for f in range(n_features):
-                refitted += error[f] * atom[f]
+            refitted = weight
+            if refits_weights:
+                refitted *= overlap
+                for f in range(n_features):
+                    refitted += error[f] * atom[f]
             for f in range(n_features):
                 error[f] += weight * old[f] - refitted * atom[f]
