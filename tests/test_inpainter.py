@@ -116,6 +116,11 @@ def test_a_hot_pixel_stays_where_it_is():
     assert error(result[30:], GREY[30:]) == pytest.approx(expected, abs=0.2)
 
 
+def test_a_constant_channel_stays_so():
+    image = np.dstack([COLOUR, np.full(COLOUR.shape[:2], 255)])
+    assert (inpaint(holed(image, scratches(image.shape[:2])))[..., 3] == 255).all()
+
+
 def test_one_known_value_fills_the_image():
     image = np.full((9, 20), np.nan)
     image[4, 5] = 7

@@ -74,7 +74,10 @@ class Restorer(ContainerTransformer, ABC):
 
         sizes = [image.size for image in images]
         n_jobs = self.n_jobs if max(sizes) <= _SMALL_IMAGE else 1
-        with tqdm(total=sum(sizes), unit_scale=True, disable=not self.verbose) as bar:
+        bar = tqdm(
+            total=sum(sizes), unit="px", unit_scale=True, disable=not self.verbose
+        )
+        with bar:
             thread_each(restore, range(len(images)), n_jobs)
         return results
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import fft, special
 
 from .._core.levels import value_range
+from .._tiling.grid import Size
 from .._tiling.windows import view
 from .noise import MIN_VARIANCE, RESOLUTION, NoiseModel
 
@@ -23,6 +24,8 @@ _PLAIN_SHARE, _MIN_PLAIN = 0.1, 200
 _MIN_PLAIN_PIXELS = 2**11
 # Noise is equally strong in all plain windows, and texture is not: see `_dispersion`.
 _MAX_DISPERSION = 1.5
+# The fourth moment over the squared second, which is 3 for Gaussian noise.
+_BURSTS = 4.6
 # Rounding and dithering leave at most this standard deviation, in steps between levels.
 _ROUNDING = 0.7
 # The variance is constant unless its slope is this many standard errors from zero.
@@ -68,8 +71,10 @@ def estimate_noise(image: np.ndarray) -> NoiseModel:
     sigma, level, gain = np.zeros((3, n_channels))
     spectrum, noisy = np.ones((*size, n_channels)), {}
     can_tell = len(bands.lowest) and not _has_palette(image[*corners.T])
-    for c in range(n_channels if can_tell else 0):
-        if found := _estimate_channel(image[..., c], corners, size, bands):
+    # Demosaicing shows more clearly in red and blue, so green comes after them.
+    for c in sorted(range(n_channels if can_tell else 0), key=lambda c: c == 1):
+        is_expected = not np.allclose(spectrum, 1)
+        if found := _estimate_channel(image[..., c], corners, size, bands, is_expected):
             sigma[c], level[c], gain[c], spectrum[..., c] = found[:4]
             noisy[c] = found
     is_white = np.allclose(spectrum, 1)
@@ -79,7 +84,7 @@ def estimate_noise(image: np.ndarray) -> NoiseModel:
     return NoiseModel(sigma, level, gain, None if is_white else spectrum, correlation)
 
 
-def _bands(size: tuple[int, ...]) -> _Bands:
+def _bands(size: Size) -> _Bands:
     frequencies = np.indices(size).reshape(len(size), -1).T / size
     order = np.argsort(np.square(frequencies).sum(axis=1), kind="stable")
     cuts = (len(order) * np.array([0.05, 0.3, 0.65])).astype(int)
@@ -97,9 +102,9 @@ def _has_palette(pixels: np.ndarray) -> bool:
 
 
 def _estimate_channel(
-    plane: np.ndarray, corners: np.ndarray, size: tuple[int, ...], bands: _Bands
+    plane: np.ndarray, corners: np.ndarray, size: Size, bands: _Bands, is_expected: bool
 ) -> _Channel | None:
-    """Return None if there is no noise."""
+    """Return None if there is no noise. Noise that is expected needs less proof."""
     low, high = value_range([plane])
     if low == high:
         return None
@@ -143,7 +148,7 @@ def _estimate_channel(
         around = sum(read(at).var(axis=(1, 2)) for at in _neighbours(corners, plane))
         around = np.where(usable, around / relative, np.inf)
         plain = _plainest(around, _MIN_PLAIN_PIXELS / plane.size)
-        spectrum = _correlated_spectrum(power[plain], bands)
+        spectrum = _correlated_spectrum(power[plain], bands, is_expected)
     if spectrum is None:
         spectrum = np.full(len(typical), _white_variance(power, activity, bands))
     else:
@@ -157,7 +162,7 @@ def _estimate_channel(
         low + level * (high - low),
         slope * variance * (high - low),
         spectrum.reshape(size) / variance,
-        coefficients / np.sqrt(relative)[:, None],
+        (coefficients / np.sqrt(relative)[:, None]).astype(np.float32),
         activity / variance,
     )
 
@@ -229,7 +234,9 @@ def _neighbours(corners: np.ndarray, plane: np.ndarray) -> list[np.ndarray]:
     return found
 
 
-def _correlated_spectrum(power: np.ndarray, bands: _Bands) -> np.ndarray | None:
+def _correlated_spectrum(
+    power: np.ndarray, bands: _Bands, is_expected: bool
+) -> np.ndarray | None:
     """Return the noise's spectrum, or None if any noise in these windows is white.
 
     They were chosen by their neighbours, which leaves their low frequencies unbiased.
@@ -238,27 +245,29 @@ def _correlated_spectrum(power: np.ndarray, bands: _Bands) -> np.ndarray | None:
     spectrum = power.mean(axis=0)
     lowest, low, middle, high = (spectrum[band].mean() for band in bands)
     plateau = spectrum[bands.low[:3]].mean()
-    # Filtered noise is level at first and then falls. Texture over white noise falls at
-    # first and then is level.
-    falls_late = middle > 1.3 * high and middle**2 > 0.7 * low * high
-    # No texture falls as steeply as interpolation makes it, so that needs less proof.
-    is_steep = middle > 10 * high or low > 100 * high
-    has_peak = spectrum[np.r_[bands.low, bands.middle]].max() > 2.5 * plateau
-    if has_peak or not (falls_late or is_steep):
-        return None
+    if spectrum[np.r_[bands.low, bands.middle]].max() > 2.5 * plateau:
+        return None  # A peak is a pattern.
+    dispersion = _dispersion(power[:, bands.low])
     transposed = spectrum.reshape(_SIDE[2], -1).T.ravel()
-    is_isotropic = np.abs(spectrum - transposed)[bands.low].mean() < 0.25 * low
-    is_even = _dispersion(power[:, bands.low]) < (_MAX_DISPERSION if is_steep else 1.3)
-    if not (is_even and lowest < 6 * plateau and (is_isotropic or is_steep)):
-        return np.zeros_like(spectrum)  # It is texture, with no white noise below it.
-    # JPEG zeroes high frequencies or rounds them up, so they come in bursts. Near edges
-    # they all get through, and the noise is best taken to be as white as it once was.
+    anisotropy = np.abs(spectrum - transposed)[bands.low].mean() / low
     fourth, second = np.square(power[:, bands.high]).mean(axis=0), spectrum[bands.high]
-    if np.mean(fourth > 1.5 * 3 * second**2) > 0.5 and not is_steep:
-        return np.full_like(spectrum, low)
-    # The lowest frequencies hold shading too.
-    spectrum[np.r_[0, bands.lowest]] = plateau
-    return spectrum
+
+    if middle > 10 * high or low > 100 * high:
+        # Interpolation makes a spectrum fall more steeply than any texture's.
+        is_noise = dispersion < _MAX_DISPERSION
+    elif middle < 1.3 * high or middle**2 < 0.7 * low * high:
+        return None  # Texture over white noise falls at first, and then is level.
+    elif np.median(fourth - _BURSTS * second**2) > 0:
+        # JPEG zeroes high frequencies or rounds them up, so they come in bursts. Near
+        # edges they all get through, so the noise is best taken to be white.
+        is_noise = low < 3.5 * middle and dispersion < 1.9 and anisotropy < 0.5
+        spectrum[:] = plateau = low
+    else:
+        is_noise = is_expected or (dispersion < 1.3 and anisotropy < 0.25)
+    if not is_noise or lowest > 6 * plateau:
+        return np.zeros_like(spectrum)  # It is texture, with no white noise below it.
+    spectrum[np.r_[0, bands.lowest]] = plateau  # These hold shading too.
+    return spectrum / max(1, dispersion / 1.3)  # The surplus is texture.
 
 
 def _white_variance(power: np.ndarray, activity: np.ndarray, bands: _Bands) -> float:

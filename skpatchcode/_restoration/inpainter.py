@@ -122,14 +122,15 @@ class SparseInpainter(Restorer):
         return lambda image: self._plan(coder, size, image)
 
     def _plan(self, coder: OMPCoder, size: Size, image: np.ndarray) -> Restore:
-        low, high = value_range([image])
-        unit = high - low or 1.0
+        planes = np.moveaxis(image, -1, 0)
+        low, high = np.transpose([value_range([plane]) for plane in planes])
+        unit = float(np.max(high - low)) or 1.0
         sigma = min(self.sigma / unit, RESOLUTION)
         # Holes may be larger than blocks, so this is done on the whole image.
         start = np.empty(image.shape, np.float32)
-        for c in range(image.shape[-1]):
-            plane = (image[..., c].astype(float).clip(low, high) - low) / unit
-            start[..., c] = fill_smoothly(plane.astype(np.float32))
+        for c, plane in enumerate(planes):
+            scaled = (plane.astype(float).clip(low[c], high[c]) - low[c]) / unit
+            start[..., c] = fill_smoothly(scaled.astype(np.float32))
 
         def restore(area: Area) -> np.ndarray:
             pixels, known = image[area].astype(float), start[area]
@@ -147,7 +148,9 @@ class SparseInpainter(Restorer):
                     noisy, white, size, stride, 0, True, self.n_jobs
                 )
                 pixels += (estimate - known) * np.float64(unit)
-            return np.where(missing, estimate * np.float64(unit) + low, pixels)
+            # A constant channel, such as an opaque alpha, stays so.
+            filled = np.where(low < high, estimate * np.float64(unit), 0) + low
+            return np.where(missing, filled, pixels)
 
         return restore
 

@@ -11,7 +11,7 @@ from scipy import fft
 MIN_VARIANCE = 1 / 30
 # Frequencies and colours with less than this share of the strongest one's noise are
 # raised no further in whitening: most of what they hold is not noise.
-_MIN_POWER = 0.05
+_MIN_POWER = 0.1
 #: Past this many standard deviations, float32 cannot resolve the noise.
 RESOLUTION = 1e7
 
