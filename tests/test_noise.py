@@ -103,6 +103,12 @@ def test_white_noise_is_taken_for_white(clean):
     assert (model.spectrum, model.correlation, model.gain.any()) == (None, None, False)
 
 
+@pytest.mark.parametrize("shape", [(2, 50, 50), (1, 40, 40), (3, 900)])
+def test_thin_images_and_volumes_are_measured(shape):
+    denoiser = SparseDenoiser(patch_size=(1,) * len(shape))
+    assert denoiser.estimate_sigma([white(np.zeros(shape))]) == pytest.approx(15, 0.05)
+
+
 @pytest.mark.parametrize("tilt", [0, 0.3])
 def test_a_clean_scale_bar_does_not_hide_the_noise(tilt):
     bar = np.add.outer(tilt * np.arange(30), np.linspace(0, 240, 128)).round()

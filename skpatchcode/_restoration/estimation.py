@@ -70,7 +70,7 @@ def estimate_noise(image: np.ndarray) -> NoiseModel:
 
     sigma, level, gain = np.zeros((3, n_channels))
     spectrum, noisy = np.ones((*size, n_channels)), {}
-    can_tell = len(bands.lowest) and not _has_palette(image[*corners.T])
+    can_tell = len(bands.low) > 1 and not _has_palette(image[*corners.T])
     # Demosaicing shows more clearly in red and blue, so green comes after them.
     for c in sorted(range(n_channels if can_tell else 0), key=lambda c: c == 1):
         is_expected = not np.allclose(spectrum, 1)

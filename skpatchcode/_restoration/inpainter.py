@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import ndimage
 from sklearn.utils import Tags, check_random_state
 
 from .._core.errors import ParameterError
@@ -19,8 +17,8 @@ from .._steps.dictionaries.sources import AtomSource
 from .._tiling.grid import Area, Size
 from .._tiling.sampling import sample_patches
 from .base import Restore, Restorer, with_channels
-from .denoising import denoise, noise_norm
-from .inpainting import fill_smoothly, inpaint
+from .denoising import noise_norm
+from .inpainting import denoise_filled, fill_smoothly, inpaint
 from .learning import count_patches, learn_atoms, learns
 from .noise import RESOLUTION
 from .sparse import make_coder
@@ -138,14 +136,8 @@ class SparseInpainter(Restorer):
             if missing.any():
                 estimate = inpaint(known, missing, coder, size, sigma, self.n_jobs)
             if sigma > 1 / RESOLUTION:
-                # The known values' noise is made to average sigma² over all values.
-                share = ndimage.uniform_filter(1 - missing.astype("f4"), (*size, 1))
-                noise = np.where(missing, 0, known - estimate) / share.clip(0.1) ** 0.5
-                noisy, stride = (estimate + noise) / sigma, (1,) * len(size)
-                limit = noise_norm(coder.atoms.unit.shape[1], image.shape[-1])
-                white = replace(coder, max_residual=limit)
-                estimate = sigma * denoise(
-                    noisy, white, size, stride, 0, True, self.n_jobs
+                estimate = denoise_filled(
+                    estimate, known, missing, coder, size, sigma, self.n_jobs
                 )
                 pixels += (estimate - known) * np.float64(unit)
             # A constant channel, such as an opaque alpha, stays so.

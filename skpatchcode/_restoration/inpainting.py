@@ -4,6 +4,7 @@ Images here are float32, with channels last, and their values span about one uni
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from skimage.transform import downscale_local_mean
 from .._solvers.omp import OMPCoder
 from .._tiling.grid import Size
 from .._tiling.mapping import map_patches
+from .denoising import denoise, noise_norm
 from .groups import grid_shift, group_pass, overlapping_stride, shifted_grid
 from .sparse import approximate
 
@@ -92,8 +94,27 @@ def inpaint(
     return estimate
 
 
+def denoise_filled(
+    estimate: np.ndarray,
+    known: np.ndarray,
+    missing: np.ndarray,
+    coder: OMPCoder,
+    size: Size,
+    sigma: float,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """Denoise an inpainted image, of which only the known values have noise."""
+    # Their noise is scaled up, so that its variance over a whole patch is sigma².
+    share = ndimage.uniform_filter(1 - missing.astype(np.float32), (*size, 1))
+    noise = np.where(missing, 0, known - estimate) / np.sqrt(share.clip(0.1))
+    limit = noise_norm(coder.atoms.unit.shape[1], known.shape[-1])
+    coder, stride = replace(coder, max_residual=limit), (1,) * len(size)
+    noisy = (estimate + noise) / sigma
+    return sigma * denoise(noisy, coder, size, stride, 0, True, n_jobs)
+
+
 def _iterate(
-    denoise: Callable[[np.ndarray, np.ndarray, int], np.ndarray],
+    step: Callable[[np.ndarray, np.ndarray, int], np.ndarray],
     sigmas: np.ndarray,
     estimate: np.ndarray,
     known: np.ndarray,
@@ -104,5 +125,5 @@ def _iterate(
         ahead = estimate + _MOMENTUM * (estimate - earlier)
         noisy = np.where(missing, ahead, estimate + _RELAXATION * (known - estimate))
         pilot = np.where(missing, ahead, estimate)
-        earlier, estimate = estimate, sigma * denoise(noisy / sigma, pilot / sigma, k)
+        earlier, estimate = estimate, sigma * step(noisy / sigma, pilot / sigma, k)
     return estimate

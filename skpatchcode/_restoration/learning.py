@@ -19,7 +19,7 @@ from .._tiling.grid import Size
 _MIN_PATCHES_PER_ATOM = 4
 # Long codes make learning slow where there is little noise.
 _MAX_ATOMS = 16
-# More passes than this add about 0.01 dB.
+# The group passes leave little for better atoms to gain.
 _PASSES = 6
 
 
@@ -48,18 +48,15 @@ def learn_atoms(
     # K-SVD would give the other patches no atom, and learn nothing from them.
     busy = np.sqrt(row_energies(patches.data)) > max_residual
 
-    if (
-        learns(dictionary) and not patches.data.any()
-    ):  # Flat images have nothing to teach.
+    # Flat images have nothing to teach.
+    if learns(dictionary) and not patches.data.any():
         dictionary = None
     if dictionary is None:
         count = max(256, length)
-        options |= {"max_iter": 10, "tol": 0, "max_samples": len(sample)}
+        options |= {"max_iter": _PASSES, "tol": 0, "max_samples": len(sample)}
         is_scarce = busy.sum() < _MIN_PATCHES_PER_ATOM * count
         dictionary = (
-            DCTDictionary(count)
-            if is_scarce
-            else KSVDDictionary(count, max_iter=_PASSES, **options)
+            DCTDictionary(count) if is_scarce else KSVDDictionary(count, **options)
         )
     if isinstance(dictionary, KSVDDictionary) and (
         dictionary.n_nonzero_coefs is None and dictionary.max_residual is None
