@@ -4,7 +4,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
 
 import joblib
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 # the threads evenly loaded and lets Ctrl-C through.
 _BLOCK_WORK = 250_000_000
 _this_thread = threading.local()
+#: Once this event is set, the context's next task raises ``CancelledError``.
+stop_signal: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -54,10 +57,17 @@ def thread_map(
 
     A single task runs in the caller's thread, and so do calls made from inside a task.
     """
+    stop = stop_signal.get()
+
+    def call(task: Task) -> Result:
+        if stop is not None:
+            if stop.is_set():
+                raise CancelledError
+            stop_signal.set(stop)  # A pool's thread has a context of its own.
+        return function(task)
+
     n_threads = min(len(tasks), count_threads(n_jobs)) if len(tasks) > 1 else 1
-    results = (
-        _pooled(function, tasks, n_threads) if n_threads > 1 else map(function, tasks)
-    )
+    results = _pooled(call, tasks, n_threads) if n_threads > 1 else map(call, tasks)
     return iter(tqdm(results, total=len(tasks), unit="block")) if verbose else results
 
 

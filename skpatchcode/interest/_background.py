@@ -13,6 +13,7 @@ from .._core.errors import ParameterError
 from .._core.images import Images, StatelessTransformer, check_images, like
 from .._core.levels import outlier_limits, value_range
 from .._core.parameters import check_pair
+from .._core.threads import thread_map
 from ._resize import enlarge, shrink
 
 #: Scanlines fitted at a time. It is a whole number of SIMD vectors on every CPU.
@@ -107,7 +108,7 @@ class ScanlineModel(Background):
 
     def _fit_blocks(self, lines: np.ndarray) -> np.ndarray:
         blocks = np.split(lines, range(BLOCK, len(lines), BLOCK))
-        return np.concatenate([self._fit_lines(block) for block in blocks], axis=1)
+        return np.concatenate([*thread_map(self._fit_lines, blocks, 1)], axis=1)
 
     @abstractmethod
     def _fit_lines(self, lines: np.ndarray) -> list[np.ndarray]:

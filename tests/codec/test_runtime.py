@@ -6,6 +6,8 @@ import sys
 import threading
 import tomllib
 import tracemalloc
+from concurrent.futures import CancelledError
+from contextvars import copy_context
 from pathlib import Path
 
 import joblib
@@ -14,7 +16,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from skpatchcode import OMPEncoder
-from skpatchcode._core.threads import count_threads, thread_map
+from skpatchcode._core.threads import count_threads, stop_signal, thread_map
 from tests.common import patch_problem
 
 
@@ -40,6 +42,26 @@ def test_an_interrupt_cancels_the_rest_and_leaves_no_thread():
         list(thread_map(task, range(1000), n_jobs=2))
     assert len(started) < 20
     assert threading.active_count() <= before
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_stop_signal_reaches_nested_tasks_and_no_other_context(n_jobs):
+    stop, started, context = threading.Event(), [], copy_context()
+
+    def inner(i):
+        started.append(i)
+        stop.set()
+
+    def work():
+        return list(
+            thread_map(lambda _: list(thread_map(inner, range(9))), range(9), n_jobs)
+        )
+
+    context.run(stop_signal.set, stop)
+    with pytest.raises(CancelledError):
+        context.run(work)
+    assert len(started) < 9
+    assert len(work()) == 9
 
 
 def test_encoding_copies_neither_its_input_nor_its_output():
