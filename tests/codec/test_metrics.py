@@ -66,7 +66,7 @@ def test_ratios_count_what_is_stored():
         compression_ratio(grid.data)
 
 
-@pytest.mark.parametrize("shape", [(200, 30), (30, 200)])
+@pytest.mark.parametrize("shape", [(200, 30), (30, 200), (5000, 30)])
 def test_code_rank_matches_numpy(shape):
     rng = np.random.default_rng(0)
     codes = sparse.random_array((shape[0], 17), density=0.2, rng=rng) @ rng.normal(
@@ -75,6 +75,9 @@ def test_code_rank_matches_numpy(shape):
     codes *= 10 ** rng.uniform(-8, 0, (shape[0], 1))
     assert code_rank(codes) == np.linalg.matrix_rank(codes)
     assert code_rank(np.zeros(shape)) == 0
+    few = sparse.random_array(shape, density=0.004, rng=rng).toarray()
+    few = np.hstack([few, few[:, :9] - few[:, 9:18]])
+    assert code_rank(few) == np.linalg.matrix_rank(few) > 0
 
 
 def test_scorers_agree_with_the_metrics_also_behind_rows():
