@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..._core.errors import ParameterError
 from ..._core.levels import value_range
 from ..._core.matrices import check_rows
 from ..._core.parameters import Seed, check_int, check_option
@@ -90,11 +91,13 @@ class RandomPatchDictionary(Dictionary):
             self.sampling,
         )
         if len(atoms) < self.n_components:
-            warnings.warn(
-                f"Only {len(atoms)} usable patches for n_components="
-                f"{self.n_components}; the dictionary keeps them all.",
-                stacklevel=2,
+            problem = ParameterError(
+                "Only {} usable patches for {n_components}; the dictionary keeps them "
+                "all.",
+                len(atoms),
+                n_components=self.n_components,
             )
+            warnings.warn(UserWarning(problem), stacklevel=2)
         self.components_ = _reduce_redundancy(atoms, self.n_components)
         return self
 

@@ -18,6 +18,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.dask import is_dask, map_chunks, shape_only
+from ..._core.errors import ParameterError
 from ..._core.levels import check_scale, measure_scale
 from ..._core.matrices import check_codes, check_rows, to_sparse
 from ..._core.output import MatrixOutputMixin
@@ -238,12 +239,14 @@ class Encoder(
     def _warn_unfinished(self, n_unfinished: int, n_rows: int) -> None:
         """Warn once, for a whole call, of the rows that ran out of steps."""
         if n_unfinished:
-            warnings.warn(
-                f"{n_unfinished} of {n_rows} patches did not converge in max_iter="
-                f"{getattr(self, 'max_iter', None)} steps. Raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=4,
+            problem = ParameterError(
+                "{} of {} patches did not converge within {max_iter}. Raise that, or "
+                "{tol}.",
+                n_unfinished,
+                n_rows,
+                max_iter=getattr(self, "max_iter", None),
             )
+            warnings.warn(ConvergenceWarning(problem), stacklevel=4)
 
     def _check_fitted(self) -> None:
         if "components_" not in self.__dict__:  # The full check is slow beside one row.
