@@ -1,82 +1,130 @@
 """The dictionary's and the encoder's controls."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Container
+from dataclasses import fields
 
 from nicegui import ui
 
-from ._settings import ENCODERS, DictionarySettings, Settings
+from .._steps.codec import ENCODERS
+from ._settings import DictionarySettings, Settings
 from ._source import Data
-from ._widgets import MAX_CHOICES, Form, button, section
+from ._widgets import MAX_CHOICES, Form, Values, button, section
 
+_TITLES = {"omp": "OMP", "threshold": "Soft threshold", "cg": "Sparse coding"}
 _METHODS = {"grid": "Grid", "contrast": "Contrast"}
+_WITHOUT_CONTROL = {"n_components": "{} atoms", "seed": "Seed = {}"}
 _SPARSER = "Larger is sparser."
+_COUNTS, _SHARES = (1, 2048), (0, 0.99)
 
 
 class Controls:
-    """The paper's controls, which ``settings`` reads."""
+    """The codec's controls, which ``settings`` reads."""
 
     def __init__(
         self, on_change: Callable[[], None], on_create: Callable[[], None]
     ) -> None:
         self._on_change, self._on_create = on_change, on_create
-        self._form = Form(self._changed)
+        self._form = form = Form(self._changed)
         self._seed, self._n_channels = 0, 1
         with section("Dictionary"):
-            self._add_dictionary(self._form)
+            self._add_dictionary(form)
         with section("Encoding"):
-            self._add_chopping(self._form)
-            self._add_encoders(self._form)
+            self._add_chopping(form)
+            titles = {name: _TITLES.get(name, name) for name in ENCODERS}
+            form.toggle("encoder", "Encoder", titles)
+            with form.only_for("encoder", "omp"):
+                self._add_omp(form)
+            with form.only_for("encoder", "threshold"):
+                form.level("alpha", "Alpha", 0.5, _SPARSER)
+            with form.only_for("encoder", "cg"):
+                _add_sparse_coding(form)
+            with ui.element().classes("pair"):
+                form.switch("laplacian", "Use Laplacian")
+                form.switch("quantize", "Quantize")
 
     def adapt(self, data: Data) -> None:
-        """Fit the limits to a number of images, and the thresholds to their units."""
+        """Fit the limits to a number of images, and the levels to their units."""
         count = len(data.images)
         most = min(max(count - 1, 1), MAX_CHOICES)
-        self._n_test.reset(min(max(count // 3, 1), 10), 1, most)
-        for knob, share in (self._alpha, 0.5), (self._lambda, 0.3):
-            knob.reset(*(float(f"{data.span * x:.2g}") for x in (share, 1e-3, 10)))
+        self._n_test.limit(min(max(count // 3, 1), 10), 1, most)
+        self._form.set_span(data.span)
         self._n_channels = math.prod(data.images[0].shape[2:])
         self._limit_iterations()
 
     def settings(self) -> Settings:
         """Return what the controls say."""
-        dictionary = DictionarySettings(
-            n_test=self._n_test.value,
-            method=self._method.value,
-            patch_size=self._patch_size.value,
-            n_samples=self._n_samples.value,
-            reduce_to=self._reduce_to.value if self._reduce.value else None,
-            laplacian=bool(self._laplacian.value),
-            seed=self._seed,
+        values = self._form.values()
+        values["seed"] = self._seed if "sampling" in values else None
+
+        def take(names: Container[str]) -> Values:
+            return {name: value for name, value in values.items() if name in names}
+
+        return Settings(
+            DictionarySettings(**take([f.name for f in fields(DictionarySettings)])),
+            values["encoder"],
+            take(ENCODERS[values["encoder"]]().get_params()),
+            take(["method", "decay", "threshold"]),
+            values["quantize"],
         )
-        chopping = {"method": self._chopping.value}
-        if self._chopping.value == "contrast":
-            chopping |= {"decay": self._decay.value, "threshold": self._threshold.value}
-        encoder = self._encoder.value
-        encoding = {name: c.value for name, c in self._parameters[encoder].items()}
-        return Settings(dictionary, chopping, encoder, encoding)
+
+    def word(self, name: str, value: object) -> str:
+        """Word a parameter as the page does."""
+        if name == "encoder":
+            return _TITLES.get(str(value), str(value))
+        if name in _WITHOUT_CONTROL:
+            return _WITHOUT_CONTROL[name].format(value)
+        return self._form.word(name, value)
 
     def _add_dictionary(self, form: Form) -> None:
-        self._method = form.toggle(
-            "Method", _METHODS, "Whether atoms come from a grid or from contrast peaks."
-        )
-        self._patch_size = form.knob("Patch size", 8, 2, 32)
-        self._n_samples = form.knob("Samples", 256, 1, 2048, hint="Patches to draw.")
-        self._n_test = form.knob(
-            "Test images", 1, 1, 1, hint="The first images. They never give atoms."
-        )
-        with ui.element().classes("pair"):
-            self._reduce = form.switch("Reduce redundancy")
-            button("Create", "casino", self._draw_again).tooltip("Draw other atoms.")
-        self._reduce_to = form.knob(
-            "Reduce to",
-            128,
-            1,
-            2048,
-            hint="Drops near-copies, and samples unlike all the others.",
-        )
-        self._reduce_to.bind_visibility_from(self._reduce, "value")
+        kinds = {"random": "Random", "basis": "DCT", "dct": "Wide DCT", "ksvd": "K-SVD"}
+        hint = "Drawn patches, the basis of cosines, any number of cosines, or learned."
+        form.toggle("atoms", "Atoms", kinds, hint)
+        self._patch_size = form.knob("patch_size", "Patch size", 8, (2, 32))
+        hint = "The first images. They never give atoms."
+        self._n_test = form.knob("n_test", "Test images", 1, (1, 1), hint)
+        with form.only_for("atoms", "dct", "ksvd"):
+            form.knob("n_atoms", "Atom count", 256, _COUNTS)
+        with form.only_for("atoms", "ksvd"):
+            form.knob("n_nonzeros", "Non-zeros", 4, (1, 64), "Per patch, in learning.")
+        with form.only_for("atoms", "random"):
+            form.knob("n_samples", "Samples", 256, _COUNTS, "Patches to draw.")
+        with form.only_for("atoms", "random", "ksvd"):
+            hint = "Whether atoms come from a grid or from contrast peaks."
+            form.toggle("sampling", "Method", _METHODS, hint)
+            with ui.element().classes("pair"):
+                with form.only_for("atoms", "random"):
+                    form.switch("reduce", "Reduce redundancy")
+                create = button("Create", "casino", self._draw_again)
+                create.tooltip("Draw other atoms.")
+        with form.only_for("atoms", "random"), form.only_for("reduce", True):
+            hint = "Drops near-copies, and samples unlike all the others."
+            form.knob("reduce_to", "Reduce to", 128, _COUNTS, hint)
+
+    def _add_chopping(self, form: Form) -> None:
+        form.toggle("method", "Chopping", _METHODS)
+        with form.only_for("method", "contrast"):
+            hint = "Larger spreads the patches."
+            form.knob("decay", "Decay size", 3, (0.5, 32), hint, step=0.1)
+            hint = "Larger keeps fewer patches."
+            form.knob("threshold", "Threshold", 0.1, _SHARES, hint, step=0.01)
+
+    def _add_omp(self, form: Form) -> None:
+        hint = "A budget is for a whole image, and goes to the patches that gain most."
+        form.toggle("limit", "Limit", {"patch": "Per patch", "budget": "Budget"}, hint)
+        with form.only_for("limit", "patch"):
+            hint = "The most non-zeros per patch."
+            self._iterations = form.knob(
+                "n_nonzero_coefs", "Max iterations", 4, (1, 64), hint
+            )
+            hint = f"The share of a patch's norm that may be left. {_SPARSER}"
+            form.knob("max_relative_residual", "Tolerance", 0.1, _SHARES, hint, 0.01)
+        with form.only_for("limit", "budget"):
+            hint = "Non-zeros per image value."
+            form.knob("compression_ratio", "Budget", 0.05, (0.001, 1), hint, step=None)
+        rules = {"correlation": "Correlation", "residual": "Residual"}
+        hint = "The atom most like the residual, or the one that leaves the least."
+        form.toggle("selection", "Selection", rules, hint)
 
     def _draw_again(self) -> None:
         self._seed += 1
@@ -88,65 +136,15 @@ class Controls:
 
     def _limit_iterations(self) -> None:
         length = self._patch_size.value**2 * self._n_channels
-        knob = self._parameters["omp"]["n_nonzero_coefs"]
-        if knob.high != length:
-            knob.reset(knob.value, 1, length)
-
-    def _add_chopping(self, form: Form) -> None:
-        self._chopping = form.toggle("Chopping", _METHODS)
-        with _shown_for(self._chopping, "contrast"):
-            self._decay = form.knob(
-                "Decay size", 3, 0.5, 32, step=0.1, hint="Larger spreads the patches."
-            )
-            self._threshold = form.knob(
-                "Threshold", 0.1, 0, 0.99, step=0.01, hint="Larger keeps fewer patches."
-            )
-
-    def _add_encoders(self, form: Form) -> None:
-        self._encoder = form.toggle("Encoder", ENCODERS)
-        self._parameters: dict[str, dict[str, Any]] = {}
-        with _shown_for(self._encoder, "omp"):
-            self._parameters["omp"] = {
-                "n_nonzero_coefs": form.knob(
-                    "Max iterations", 4, 1, 64, hint="The most non-zeros per patch."
-                ),
-                "max_relative_residual": form.knob(
-                    "Tolerance",
-                    0.1,
-                    0,
-                    0.99,
-                    step=0.01,
-                    hint=f"The share of a patch's norm that may be left. {_SPARSER}",
-                ),
-            }
-        in_units = {"step": None, "hint": f"In the images' units. {_SPARSER}"}
-        with _shown_for(self._encoder, "threshold"):
-            self._alpha = form.knob("Alpha", 1, 1, 10, **in_units)
-            self._parameters["threshold"] = {"alpha": self._alpha}
-        with _shown_for(self._encoder, "cg"):
-            self._lambda = form.knob("Lambda", 1, 1, 10, **in_units)
-            self._parameters["cg"] = {
-                "l1_penalty": self._lambda,
-                "tol": form.knob(
-                    "Tolerance", 1e-4, 1e-6, 0.1, step=None, hint="Of the convergence."
-                ),
-                "dumping_factor": form.knob(
-                    "Dumping factor",
-                    0,
-                    0,
-                    0.99,
-                    step=0.01,
-                    hint=f"The share of a code's norm that may be zeroed. {_SPARSER}",
-                ),
-                "variant": form.toggle(
-                    "Solver",
-                    {"orthant": "Exact", "paper": "As printed"},
-                    "The paper's solver leaves dense codes: raise the dumping factor.",
-                ),
-            }
-        self._laplacian = form.switch("Use Laplacian")
+        if self._iterations.high != length:
+            self._iterations.limit(4, 1, length)
 
 
-def _shown_for(toggle: ui.toggle, value: str) -> ui.element:
-    group = ui.element().classes("group")
-    return group.bind_visibility_from(toggle, "value", value=value)
+def _add_sparse_coding(form: Form) -> None:
+    form.level("l1_penalty", "Lambda", 0.3, _SPARSER)
+    form.knob("tol", "Tolerance", 1e-4, (1e-6, 0.1), "Of the convergence.", step=None)
+    form.knob("max_iter", "Max steps", 5000, (1, 20_000), "Per patch.")
+    hint = f"The share of a code's norm that may be zeroed. {_SPARSER}"
+    form.knob("dumping_factor", "Dumping factor", 0, _SHARES, hint, step=0.01)
+    hint = "The paper's solver leaves dense codes: raise the dumping factor."
+    form.toggle("variant", "Solver", {"orthant": "Exact", "paper": "As printed"}, hint)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import NamedTuple
 
 from nicegui import events, ui
 
@@ -17,16 +17,32 @@ from ..io import MAX_BYTES, list_variables
 from ..io._array_files import ARRAY_SUFFIXES
 from ..plotting import to_picture
 from ._pictures import Png
-from ._source import Data, Source, read
+from ._source import Data, Source, Upload, read
 from ._widgets import Form, button, section
 from ._work import Progress, Worker
 
 _PREVIEWED = 24
 _MAX_FILES = 1000  # The most that Starlette takes in one request.
+_MAX_SIZE = MAX_BYTES - 2**20  # The rest is for the files' names.
+
+
+class _Request(NamedTuple):
+    source: Source
+    #: Whether the source is new, so that the layout's controls are not yet its own.
+    is_new: bool
+
+
+class _Result(NamedTuple):
+    """The variables of a new array file, or else images with their thumbnails."""
+
+    request: _Request
+    shapes: dict[str, tuple[int, ...]]
+    data: Data | None
+    thumbnails: list[Png]
 
 
 class DataTab:
-    """Loads images, and hands them to ``on_data``, or None if it cannot."""
+    """Loads images for ``on_data``. Those that it has stay until others are read."""
 
     def __init__(
         self,
@@ -38,94 +54,137 @@ class DataTab:
         self._on_data, self._form = on_data, Form(self._load)
         self._uploads = Path(mkdtemp(dir=scratch))
         self._source = Source()
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._data: Data | None = None
         ui.context.client.on_delete(partial(shutil.rmtree, self._uploads, True))
         with ui.element("aside"):
             self._add_import(path)
-            self._add_layout()
+            self._add_layout(self._form)
         with ui.element().classes("results"):
-            self._worker = Worker(progress, show_stale=False, on_error=self._failed)
+            self._worker = Worker(
+                progress, "Reading", _read, self._show, self._word, self._failed
+            )
             with ui.element().classes("card"):
-                self._summary = ui.label().classes("title")
+                self._summary = ui.label("No images").classes("title")
                 self._advice = ui.label().classes("note")
                 self._preview = ui.element().classes("preview")
-        self._open(Source(path))
+        self._open(path)
 
     def _add_import(self, path: Path | None) -> None:
         with section("Import"):
-            self._uploader = ui.upload(
+            uploader = ui.upload(
                 label="Drop a .mat, .npy or .npz file, or pictures",
                 multiple=True,
                 auto_upload=True,
-                max_files=_MAX_FILES,
-                max_total_size=MAX_BYTES - 2**20,  # The rest is for the files' names.
                 on_multi_upload=self._receive,
-                on_rejected=self._reject,
             ).props("flat bordered no-thumbnails")
-            button("Browse", "folder_open", lambda: None).on(
-                "click",
-                js_handler=f"() => runMethod({self._uploader.id}, 'pickFiles', [])",
+            # Quasar's own limits would send the files that fit, as if they were all.
+            uploader.props[":filter"] = (
+                f"files => files.length <= {_MAX_FILES} && "
+                f"files.reduce((sum, file) => sum + file.size, 0) <= {_MAX_SIZE} "
+                "? files : []"
             )
-            button("Bundled photographs", "photo_library", lambda: self._open(Source()))
+            uploader.on(
+                "rejected",
+                lambda event: self._refuse(event.args),
+                js_handler="all => all[0].failedPropValidation == 'filter' "
+                "&& emit(all.length)",
+            )
+            uploader.on("failed", self._report_cut, [])
+            for event, element, method in [
+                ("finish", uploader, "reset"),
+                ("click", button("Browse", "folder_open", lambda: None), "pickFiles"),
+            ]:
+                call = f"() => runMethod({uploader.id}, '{method}', [])"
+                element.on(event, js_handler=call)
+            button("Bundled photographs", "photo_library", lambda: self._open(None))
             if path is not None:
-                button(path.name, "restart_alt", lambda: self._open(Source(path)))
+                button(path.name, "restart_alt", lambda: self._open(path))
 
-    def _add_layout(self) -> None:
-        form = self._form
+    def _add_layout(self, form: Form) -> None:
         with section("Layout"):
             with ui.element().classes("group") as self._array_controls:
-                self._variable = form.select("Variable", {})
+                self._variable = form.select("variable", "Variable", {})
                 self._order = form.toggle(
+                    "order",
                     "Row order",
                     {"auto": "Auto", "C": "Row-major", "F": "Column-major"},
                     "Auto is column-major in a .mat file and row-major in NumPy's. "
                     "The paper's own files are row-major.",
                 )
                 self._axis = form.toggle(
-                    "Axis that counts images", {"auto": "Auto", 0: "First", -1: "Last"}
+                    "sample_axis",
+                    "Axis that counts images",
+                    {"auto": "Auto", 0: "First", -1: "Last"},
                 )
-                self._shape = ui.input(
-                    "Image shape", placeholder="112 × 92", on_change=form.changed
-                ).props("dense outlined debounce=500")
-            self._as_gray = form.switch("Convert to grey")
+                self._shape = form.text("image_shape", "Image shape", "112 × 92")
+            self._array_controls.visible = False
+            self._as_gray = form.switch("as_gray", "Convert to grey")
 
-    def _reject(self) -> None:
+    def _refuse(self, count: int) -> None:
         self._worker.notify(
-            f"An upload is limited to {_MAX_FILES} files and {MAX_BYTES // 2**30} GiB. "
-            "For more, start with: skpatchcode gui FOLDER"
+            f"Nothing was uploaded: the limits are {_MAX_FILES:,} files and "
+            f"{MAX_BYTES // 2**30} GiB, and you chose {count:,}"
+            f"{'' if count > _MAX_FILES else ' with more bytes'}. "
+            "For more, start with: skpatchcode gui PATH"
         )
 
+    def _report_cut(self) -> None:
+        self._worker.notify("The upload was cut off, and none of it is used.")
+
     async def _receive(self, event: events.MultiUploadEventArguments) -> None:
-        self._uploader.reset()
-        folder = Path(mkdtemp(dir=self._uploads), "uploads")
-        earlier = set(self._uploads.iterdir()) - {folder.parent}
+        names = [file.name for file in event.files]
+        arrays = [name for name in names if Path(name).suffix.lower() in ARRAY_SUFFIXES]
+        if arrays and len(names) > 1:
+            self._worker.notify(f"Upload {arrays[0]} on its own, or only pictures.")
+            return
         try:
+            upload = Upload(self._uploads, names)
             for file in event.files:
-                if (folder / file.name).exists():
+                if (upload.folder / file.name).exists():
                     raise OSError(f"two files are named {file.name!r}")
-                await file.save(folder / file.name)
+                await file.save(upload.folder / file.name)
         except OSError as error:
             self._worker.notify(f"The upload cannot be kept: {error}.")
             return
-        names = [file.name for file in event.files]
-        arrays = [name for name in names if Path(name).suffix.lower() in ARRAY_SUFFIXES]
-        if arrays and len(names) > 1:  # In a folder, they would be passed over.
-            self._worker.notify(f"Upload {arrays[0]} on its own, or only pictures.")
-            return
-        path = folder / event.files[0].name if len(event.files) == 1 else folder
-        self._open(Source(path, is_upload=True))
-        for old in earlier:
-            shutil.rmtree(old, ignore_errors=True)
+        self._open(upload.folder / (names[0] if len(names) == 1 else ""), upload)
 
-    def _open(self, source: Source) -> None:
-        self._source = source
-        self._array_controls.visible = False
-        if source.path is None:
-            self._offer_variables({})
-        else:
-            listing = partial(list_variables, source.path)
-            self._worker.submit("Reading", listing, self._offer_variables)
+    def _open(self, path: Path | None, upload: Upload | None = None) -> None:
+        options = {"as_gray": True} if path is None else {}
+        self._worker.submit(_Request(Source(path, options, upload), is_new=True))
 
-    def _offer_variables(self, shapes: dict[str, tuple[int, ...]]) -> None:
+    def _load(self) -> None:
+        values = self._form.values()
+        sides = re.findall(r"\d{1,9}", values["image_shape"] or "")
+        values["image_shape"] = tuple(map(int, sides)) or None
+        values["as_gray"] = values["as_gray"] or None
+        options = {k: v for k, v in values.items() if v not in (None, "auto")}
+        source = replace(self._source, options=options)
+        if "order" in options and not self._is_flat(options.get("image_shape")):
+            # The images have their axes already, and the other order exchanges them.
+            is_matlab = str(source.path).lower().endswith(".mat")
+            is_usual = is_matlab == (options.pop("order") == "F")
+            source = replace(source, is_transposed=not is_usual)
+        self._worker.submit(_Request(source, is_new=False))
+
+    def _is_flat(self, image_shape: tuple[int, ...] | None) -> bool:
+        shape = self._shapes[self._variable.value]
+        if image_shape:
+            return math.prod(image_shape) in shape
+        return len(shape) == 2 and min(shape) > 1
+
+    def _show(self, result: _Result) -> None:
+        if result.request.is_new:
+            self._offer(result.request.source, result.shapes)
+        if (data := result.data) is None:
+            self._load()
+        elif self._data is None or data.source != self._data.source:
+            self._data, self._thumbnails = data, result.thumbnails
+            self._show_preview(data)
+            self._on_data(data)
+
+    def _offer(self, source: Source, shapes: dict[str, tuple[int, ...]]) -> None:
+        self._source, self._shapes = source, shapes
         labels = {
             name: f"{name} ({'×'.join(map(str, shape))})"
             for name, shape in shapes.items()
@@ -135,54 +194,45 @@ class DataTab:
             self._variable.set_options(labels, value=largest)
             self._order.value = self._axis.value = "auto"
             self._shape.value = ""
-            self._as_gray.value = self._source.path is None
+            self._as_gray.value = "as_gray" in source.options
         self._array_controls.visible = bool(shapes)
-        self._load()
 
-    def _load(self) -> None:
-        options: dict[str, Any] = {}
-        if self._array_controls.visible:
-            options["variable"] = self._variable.value
-            if sides := re.findall(r"\d{1,9}", self._shape.value or ""):
-                options["image_shape"] = tuple(map(int, sides))
-            for name, toggle in ("order", self._order), ("sample_axis", self._axis):
-                if toggle.value != "auto":
-                    options[name] = toggle.value
-        if self._as_gray.value:
-            options["as_gray"] = True
-        source = replace(self._source, options=options)
-        self._worker.submit("Reading", partial(_read_with_preview, source), self._show)
-
-    def _show(self, loaded: tuple[Data, list[Png]]) -> None:
-        data, self._thumbnails = loaded
+    def _show_preview(self, data: Data) -> None:
         self._summary.text = f"{data.source.title} · {_describe(data)}"
         self._advice.text = "The first images are the test set."
-        if self._array_controls.visible:
+        if self._shapes:
             self._advice.text += (
                 " Lying on their side or streaked? Change the row order or the image "
                 "shape."
             )
-        self._preview.clear()
-        with self._preview:
+        with self._preview.clear():
             for name, png in zip(data.names, self._thumbnails, strict=False):
                 with ui.element("figure"):
                     ui.element("img").props.update(src=png.url, alt=name)
                     ui.label(name).classes("note")
-        self._on_data(data)
+
+    def _word(self, name: str, value: object) -> str:
+        is_last = name == "sample_axis" and value not in (0, ...)
+        return self._form.word(name, -1 if is_last else value)
 
     def _failed(self, message: str) -> str:
-        self._summary.text, self._advice.text = "No images", ""
-        self._preview.clear()
-        self._on_data(None)
-        if self._source.path is not None and self._source.is_upload:
-            return message.replace(f"{self._source.path.parent}{os.sep}", "")
-        return message
+        folder = re.escape(f"{self._uploads}{os.sep}") + r"\w+"
+        message = re.sub(folder + re.escape(os.sep), "", message)
+        message = re.sub(folder, "The upload", message)
+        if self._data is None:
+            self._on_data(None)
+            return message
+        return f"{message} The images below stay in use."
 
 
-def _read_with_preview(source: Source) -> tuple[Data, list[Png]]:
-    data = read(source)
+def _read(request: _Request) -> _Result:
+    path = request.source.path
+    if request.is_new and path and (shapes := list_variables(path)):
+        return _Result(request, shapes, None, [])
+    data = read(request.source)
     pictures = map(to_picture, data.images[:_PREVIEWED])
-    return data, [Png(each, at_least=160, at_most=320) for each in pictures]
+    thumbnails = [Png(each, at_least=160, at_most=320) for each in pictures]
+    return _Result(request, {}, data, thumbnails)
 
 
 def _describe(data: Data) -> str:

@@ -1,17 +1,16 @@
-"""The paper's experiment: draw atoms from some images, and code the others."""
+"""The paper's experiment: take atoms from some images, and code the others."""
 
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .. import Patches, make_codec
-from ..io import export_mat, save_codes
+from .._core.images import Images
 from ..metrics import (
     CodecReport,
+    bits_per_pixel,
     code_rank,
     compression_ratio,
     evaluate_codec,
@@ -21,6 +20,7 @@ from ..metrics import (
 )
 from ._settings import DictionarySettings, Settings
 from ._source import Data, photographs
+from ._work import images_from
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,7 @@ class Run:
 
     data: Data
     settings: Settings
+    atoms: np.ndarray
     codec: Pipeline
     report: CodecReport
     statistics: dict[str, float]
@@ -40,45 +41,44 @@ class Run:
         pair = [self.data.images[i]], [self.report.rebuilt[i]]
         return _statistics(self.report.codes[i], snr(*pair), snrl(*pair))
 
-    def save(self, suffix: str) -> bytes:
-        """Return the codes as the contents of a ``.mat`` or ``.spc`` file."""
-        write = export_mat if suffix == ".mat" else save_codes
-        with TemporaryDirectory() as folder:
-            path = Path(folder, f"codes{suffix}")
-            write(path, self.report.codes, self.codec)
-            return path.read_bytes()
-
 
 class Experiment:
-    """Runs settings, and repeats no stage whose input has not changed."""
+    """Makes runs, and repeats no stage whose input has not changed."""
 
     def __init__(self) -> None:
-        self._atoms = lru_cache(maxsize=1)(_draw_atoms)
+        self._learn = lru_cache(maxsize=4)(_learn)
         self._last: Run | None = None
 
-    def run(self, data: Data, settings: Settings, *, again: bool = False) -> Run:
+    def encode(self, data: Data, settings: Settings) -> Run:
         """Encode the test images, which are the first ones."""
         last = self._last
-        if last and (last.data, last.settings) == (data, settings) and not again:
+        if last and (last.data, last.settings) == (data, settings):
             return last
-        atoms = self._atoms(data, settings.dictionary)
-        options = settings.codec_options()
-        codec = make_codec(settings.encoder, dictionary=atoms, **options)
-        # Given its atoms and thresholds, a codec learns only the length of a patch.
-        codec[-1].fit(atoms)
+        n_test, options = settings.dictionary.n_test, settings.codec_options()
+        with images_from(n_test):
+            train, atoms = self._learn(data, settings.dictionary)
+            codec = make_codec(settings.encoder, dictionary=atoms, **options)
+            codec.fit(train[:1])  # The atoms are given, so more would teach it nothing.
         # Coding a corner first keeps the loading of kernels out of the reported time.
-        codec.transform([data.images[0][:32, :32]])
-        report = evaluate_codec(codec, data.images[: settings.dictionary.n_test])
+        codec.transform([train[0][:32, :32]])
+        report = evaluate_codec(codec, data.images[:n_test])
         statistics = _statistics(report.codes, report.snr, report.snrl)
-        self._last = Run(data, settings, codec, report, statistics)
-        return self._last
+        self._last = run = Run(data, settings, atoms, codec, report, statistics)
+        return run
+
+    def forget(self, *, atoms: bool = False) -> None:
+        """Drop the last run, and perhaps the atoms, with the images that they hold."""
+        self._last = None
+        if atoms:
+            self._learn.cache_clear()
 
 
-def _draw_atoms(data: Data, settings: DictionarySettings) -> np.ndarray:
+def _learn(data: Data, settings: DictionarySettings) -> tuple[Images, np.ndarray]:
+    """Return the training images, and the atoms that they give."""
     train = data.images[settings.n_test :]
     if not len(train):
         train = photographs(as_gray=data.images[0].ndim == 2)
-    return settings.learner().fit(train)[-1].components_
+    return train, settings.learner().fit(train)[-1].components_
 
 
 def _statistics(codes: Patches, snr: float, snrl: float) -> dict[str, float]:
@@ -87,6 +87,7 @@ def _statistics(codes: Patches, snr: float, snrl: float) -> dict[str, float]:
         "snrl": snrl,
         "compression_ratio": compression_ratio(codes),
         "storage_ratio": storage_ratio(codes),
+        "bits_per_pixel": bits_per_pixel(codes),
         "rank": code_rank(codes),
         "n_patches": len(codes.positions),
     }

@@ -44,15 +44,18 @@ async def _send(name: str) -> Response:
 
 
 class Picture(ui.element):
-    """A framed picture with a title, and room for marks over it."""
+    """A picture with a title, room for ``tools`` beside it, and marks over it."""
 
     def __init__(self, title: str) -> None:
         super().__init__("figure")
         self._recent: deque[Png] = deque(maxlen=4)  # The browser may be a few behind.
         with self.classes("card picture"):
-            with ui.element("figcaption") as self.heading:
-                ui.label(title).classes("title")
-                self._note = ui.label().classes("note")
+            with ui.element("figcaption"):
+                with ui.element().classes("words"):
+                    ui.label(title).classes("title")
+                    self._note = ui.label().classes("note")
+                self.tools = ui.element()
+                enlarge_button(title)
             with ui.element().classes("frame"):
                 self._image = ui.element("img")
                 self._image.props["alt"] = title
@@ -69,6 +72,12 @@ class Picture(ui.element):
         """Draw an SVG path, in the pixels of an image of this shape."""
         _set(self._overlay, "viewBox", f"0 0 {shape[1]} {shape[0]}")
         _set(self._marks, "d", path)
+
+
+def enlarge_button(title: str) -> None:
+    """Add the button that enlarges the ``enlargeable`` element around it."""
+    button = ui.button(icon="fullscreen", color="grey-7").classes("enlarge")
+    button.props("flat dense").props["aria-label"] = f"Enlarge {title}"
 
 
 def _set(element: ui.element, name: str, value: str) -> None:

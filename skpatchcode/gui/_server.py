@@ -8,8 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from nicegui import app, ui
+from starlette.requests import ClientDisconnect
 from threadpoolctl import threadpool_limits
 
 from ._guard import Guard
@@ -52,6 +53,10 @@ def serve(data: Path | None = None, *, port: int = 8080, show: bool = True) -> N
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         scratch = TemporaryDirectory(prefix="skpatchcode-")
         app.on_shutdown(scratch.cleanup)
+        # The page reports an upload that is cut off, so the terminal need not.
+        app.add_exception_handler(
+            ClientDisconnect, lambda *_: Response(status_code=400)
+        )
 
         @ui.page("/")
         def index() -> None:

@@ -1,39 +1,56 @@
 """What the controls say, as the library's estimators."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
 
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from .. import LaplacianPreprocessor, PatchChopper, RandomPatchDictionary
-
-ENCODERS = {"omp": "OMP", "threshold": "Soft threshold", "cg": "Sparse coding"}
+from .. import (
+    DCTDictionary,
+    KSVDDictionary,
+    LaplacianPreprocessor,
+    PatchChopper,
+    RandomPatchDictionary,
+)
+from .._steps.dictionaries.base import Dictionary
+from ._widgets import Values
 
 
 @dataclass(frozen=True)
 class DictionarySettings:
-    """All that the atoms depend on, besides the images."""
+    """All that the atoms depend on, besides the images. None does not apply."""
 
     n_test: int
-    method: str
     patch_size: int
-    n_samples: int
-    reduce_to: int | None
-    laplacian: bool
-    seed: int
+    atoms: str = "random"
+    sampling: str | None = None
+    n_samples: int | None = None
+    reduce_to: int | None = None
+    n_atoms: int | None = None
+    n_nonzeros: int | None = None
+    laplacian: bool = False
+    seed: int | None = None
 
     def learner(self) -> Pipeline:
-        """Return the pipeline whose last step draws the atoms."""
-        count = min(self.reduce_to or self.n_samples, self.n_samples)
+        """Return the pipeline whose last step makes the atoms."""
         return make_pipeline(
             *([LaplacianPreprocessor()] if self.laplacian else []),
-            PatchChopper(self.patch_size, method=self.method),
-            RandomPatchDictionary(
+            PatchChopper(self.patch_size, method=self.sampling or "grid"),
+            self._dictionary(),
+        )
+
+    def _dictionary(self) -> Dictionary:
+        if self.atoms == "ksvd" and self.n_atoms:
+            return KSVDDictionary(
+                self.n_atoms, n_nonzero_coefs=self.n_nonzeros, random_state=self.seed
+            )
+        if self.atoms == "random" and self.n_samples:
+            count = min(self.reduce_to or self.n_samples, self.n_samples)
+            return RandomPatchDictionary(
                 count,
                 n_candidates=self.n_samples if count < self.n_samples else None,
                 random_state=self.seed,
-            ),
-        )
+            )
+        return DCTDictionary(self.n_atoms)
 
 
 @dataclass(frozen=True)
@@ -41,29 +58,28 @@ class Settings:
     """A dictionary, with parameters for ``PatchChopper`` and for an encoder."""
 
     dictionary: DictionarySettings
-    chopping: dict[str, Any]
     encoder: str
-    encoding: dict[str, Any]
+    encoding: Values
+    chopping: Values = field(default_factory=dict)
+    quantize: bool = False
 
-    def codec_options(self) -> dict[str, Any]:
+    def codec_options(self) -> Values:
         """Return the keywords for ``make_codec``, apart from the atoms."""
         return {
             "laplacian": self.dictionary.laplacian,
             "chopper": PatchChopper(self.dictionary.patch_size, **self.chopping),
+            "quantize": self.quantize,
             **self.encoding,
         }
 
-    @property
-    def family(self) -> str:
-        """A name for the runs that differ only in how sparse they are."""
-        atoms, size = self.dictionary.learner()[-1], self.dictionary.patch_size
-        words = [
-            ENCODERS[self.encoder],
-            *(["as printed"] if self.encoding.get("variant") == "paper" else []),
-            f"{size}×{size} {self.chopping['method']}",
-            *(["Laplacian"] if self.dictionary.laplacian else []),
-            f"{atoms.n_components} {self.dictionary.method} atoms"
-            + (f" of {atoms.n_candidates}" if atoms.n_candidates else ""),
-            *([f"seed {self.dictionary.seed}"] if self.dictionary.seed else []),
-        ]
-        return ", ".join(words)
+    def used(self, n_atoms: int) -> Values:
+        """Return all that applies by its control's name, with the atoms' real count."""
+        values = asdict(self.dictionary) | self.chopping | self.encoding
+        values = {name: value for name, value in values.items() if value is not None}
+        for name in "reduce_to", "n_samples", "n_atoms":
+            if name in values:
+                values[name] = n_atoms
+                break
+        if self.encoder == "omp":
+            values["limit"] = "budget" if "compression_ratio" in values else "patch"
+        return values | {"quantize": self.quantize, "encoder": self.encoder}

@@ -1,13 +1,19 @@
 """Where the images come from, and how to read them."""
 
+import shutil
+import warnings
+import weakref
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from tempfile import mkdtemp
 
 import numpy as np
 
+from .._core.images import Images
+from .._core.levels import data_range
 from ..io import load_dataset, load_images
+from ._widgets import Values
 
 #: Colour photographs that come with scikit-image.
 PHOTOGRAPHS = [
@@ -20,17 +26,28 @@ PHOTOGRAPHS = [
 ]
 
 
+class Upload:
+    """A folder for uploaded files, which lasts as long as a source refers to it."""
+
+    def __init__(self, scratch: Path, names: list[str]) -> None:
+        self.folder, self.names = Path(mkdtemp(dir=scratch)), names
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+
 @dataclass(frozen=True)
 class Source:
     """A path, or None for the photographs, with options for ``load_images``."""
 
     path: Path | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-    is_upload: bool = False
+    options: Values = field(default_factory=dict)
+    upload: Upload | None = None
+    is_transposed: bool = False
 
     @property
     def title(self) -> str:
         """The file's name, with the variable's."""
+        if self.upload and len(self.upload.names) > 1:
+            return "Uploaded pictures"
         name = "Bundled photographs" if self.path is None else self.path.name
         variable = self.options.get("variable")
         return f"{name}: {variable}" if variable else name
@@ -41,22 +58,27 @@ class Data:
     """The images of a source, with a name for each and the span of their values."""
 
     source: Source
-    images: Any
+    images: Images
     names: list[str]
     span: float
 
 
 def read(source: Source) -> Data:
-    """Load a source."""
-    images: Any
+    """Load a source, and warn of uploaded files that gave no image."""
+    images: Images
     if source.path is None:
         images, names = photographs(**source.options), PHOTOGRAPHS
     else:
         images, _, names = load_dataset(source.path, False, **source.options)
+    if source.upload and (others := sorted({*source.upload.names} - {*names})):
+        more = f" and {len(others) - 5} more" if len(others) > 5 else ""
+        listed = ", ".join(others[:5]) + more
+        warnings.warn(f"Left out, as hidden or not pictures: {listed}.", stacklevel=2)
+    if source.is_transposed:
+        images = [image.swapaxes(0, 1) for image in images]
     if len(set(names)) < len(names):
         names = [f"Image {i + 1}" for i in range(len(names))]
-    span = max(float(image.max()) - float(image.min()) for image in images[:100])
-    return Data(source, images, names, span if 0 < span < np.inf else 1)
+    return Data(source, images, names, data_range(images[:100]))
 
 
 def photographs(*, as_gray: bool = False) -> list[np.ndarray]:

@@ -1,128 +1,208 @@
-"""Running library calls off the event loop, with progress and errors on the page."""
+"""Results that follow the controls: computed off the event loop, or marked as stale."""
 
+import asyncio
+import re
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from contextvars import ContextVar
+from typing import Any, Generic, TypeVar
 
-from nicegui import background_tasks, run, ui
+from nicegui import background_tasks, ui
 
-_this_thread = threading.local()
+from .._core.errors import ParameterError, Wording, as_python
+from .._core.threads import stop_signal
 
+Request = TypeVar("Request")
+Result = TypeVar("Result")
 
-class _Job(NamedTuple):
-    stage: str
-    compute: Callable[[], Any]
-    show: Callable[[Any], None]
+# Seconds. A job this quick may finish though a newer one waits, so that results follow
+# a moving slider.
+_QUICK = 0.25
+_warnings: ContextVar[list[Exception]] = ContextVar("warnings")
 
 
 @contextmanager
 def warnings_on_page() -> Iterator[None]:
-    """Hand each warning to the job whose thread raised it."""
+    """Hand each warning to the job that raised it."""
     with warnings.catch_warnings(action="always", category=UserWarning):
         show_in_terminal = warnings.showwarning
 
-        def route(message: Any, category: type[Warning], *where: Any) -> None:
-            if issubclass(category, UserWarning) and hasattr(_this_thread, "notes"):
-                _this_thread.notes.append(str(message))
+        def route(message: Warning, *where: Any) -> None:
+            if isinstance(message, UserWarning) and _warnings.get(None) is not None:
+                _warnings.get().append(message)
             else:
-                show_in_terminal(message, category, *where)
+                show_in_terminal(message, *where)
 
         warnings.showwarning = route  # type: ignore[assignment]
         yield
 
 
+@contextmanager
+def images_from(first: int) -> Iterator[None]:
+    """Make errors number images within the whole set, for a part that starts here."""
+    try:
+        yield
+    except ParameterError as error:
+        if isinstance(index := error.settings.get("index"), int):
+            error.settings["index"] = first + index
+        raise
+
+
 class Progress:
-    """A bar and a label that say what is running, and for how long."""
+    """What is being computed and for how long, with a button that stops it."""
 
     def __init__(self) -> None:
-        self._running: dict[Worker, tuple[str, float]] = {}
+        self._busy: dict[Worker, float] = {}
         self._label = ui.label().classes("status").props("role=status")
+        self._button = ui.button("Stop", on_click=self._stop, color="accent")
+        self._button.props("flat no-caps dense")
         self._bar = ui.linear_progress(show_value=False, size="3px", color="accent")
         self._bar.props("indeterminate").classes("progress")
         ui.timer(0.5, self._refresh)
 
-    def set(self, worker: "Worker", stage: str | None) -> None:
-        """Record what a worker has started, or with None that it is idle."""
-        self._running.pop(worker, None)
-        if stage:
-            self._running[worker] = stage, time.monotonic()
+    def set(self, worker: "Worker", *, is_busy: bool) -> None:
+        """Record that a worker has started a job, or has none."""
+        self._busy.pop(worker, None)
+        if is_busy:
+            self._busy[worker] = time.monotonic()
         self._refresh()
+
+    def _stop(self) -> None:
+        for worker in self._busy:
+            worker.stop()
 
     def _refresh(self) -> None:
         now = time.monotonic()
-        stage, start = next(iter(self._running.values()), (None, now))
+        worker, start = next(iter(self._busy.items()), (None, now))
         # Animating the bar for a quick job would only delay its result.
-        self._bar.visible = is_slow = now - start > 0.5
+        self._bar.visible = self._button.visible = is_slow = now - start > 0.5
         elapsed = f" {now - start:.0f} s" if is_slow else ""
-        self._label.text = f"{stage}…{elapsed}" if stage else "Ready"
+        self._label.text = f"{worker.stage}…{elapsed}" if worker else "Ready"
 
 
-class Worker:
-    """Runs one job at a time, and of those that wait, only the newest.
+class Worker(Generic[Request, Result]):
+    """Computes the newest request on a thread, and abandons any older one.
 
-    Its errors and warnings appear where it is created. ``show_stale`` says whether to
-    show a result while a newer job waits, which lets results follow a moving slider.
+    ``compute`` must depend on the request alone. A result stays on the page until
+    another replaces it, and is stale unless it is for the request that is wanted.
+    Errors and warnings appear where the worker is created, in ``wording``'s terms.
     """
 
     def __init__(
         self,
         progress: Progress,
-        *,
-        show_stale: bool = True,
+        stage: str,
+        compute: Callable[[Request], Result],
+        show: Callable[[Result], None],
+        wording: Wording = as_python,
         on_error: Callable[[str], str] = str,
     ) -> None:
-        self._progress, self._show_stale, self._on_error = (
-            progress,
-            show_stale,
-            on_error,
-        )
-        self._waiting: _Job | None = None
-        self._is_running = False
+        self.stage, self._progress, self._wording = stage, progress, wording
+        self._compute, self._show, self._on_error = compute, show, on_error
+        self._wanted: Request | None = None
+        self._waiting: Request | None = None
+        self._shown: Request | None = None
+        self._panels: list[ui.element] = []
+        self._buttons: list[ui.button] = []
+        self._stop, self._is_busy = threading.Event(), False
+        self._abandoned: asyncio.Future | None = None
         self._notice = ui.label().classes("notice").props("role=alert")
 
-    def submit(
-        self, stage: str, compute: Callable[[], Any], show: Callable[[Any], None]
-    ) -> None:
-        """Call ``compute`` on a thread, then ``show`` with its result."""
-        self._waiting = _Job(stage, compute, show)
-        if not self._is_running:
-            self._is_running = True
-            self._progress.set(self, stage)
+    def watch(self, panel: ui.element, *buttons: ui.button) -> None:
+        """Mark a panel, and disable some buttons, whenever the result is stale."""
+        self._panels.append(panel)
+        self._buttons += buttons
+        self._mark()
+
+    def want(self, request: Request) -> None:
+        """Record what the controls ask for, without computing it."""
+        self._wanted = request
+        self._mark()
+
+    def follow(self, request: Request) -> None:
+        """Compute what the controls ask for, unless it is shown or under way."""
+        if request != self._wanted or not (self._is_busy or request == self._shown):
+            self.want(request)
+            self.submit(request)
+
+    def submit(self, request: Request) -> None:
+        """Compute a request, and show its result."""
+        self._waiting = request
+        if not self._is_busy:
+            self._is_busy = True
             background_tasks.create(self._drain())
+
+    def stop(self) -> None:
+        """Abandon the job that is under way."""
+        self._stop.set()
 
     def notify(self, text: str) -> None:
         """Show a message, or with an empty one, nothing."""
         self._notice.text = text
 
+    def _mark(self) -> None:
+        is_current = self._shown is not None and self._shown == self._wanted
+        for panel in self._panels:
+            panel.classes(**{"remove" if is_current else "add": "stale"})
+        for button in self._buttons:
+            button.enabled = is_current
+
     async def _drain(self) -> None:
         try:
-            while job := self._waiting:
-                self._waiting = None
-                self._progress.set(self, job.stage)
-                result, notes = await run.io_bound(_attempt, job.compute)
+            while (request := self._waiting) is not None:
+                self._waiting, self._stop = None, threading.Event()
+                self._progress.set(self, is_busy=True)
+                outcome = await self._outcome(request)
                 if self._notice.is_deleted:
                     return
-                if isinstance(result, Exception):
-                    if not self._waiting:
-                        self.notify(self._on_error(str(result) or repr(result)))
-                elif self._show_stale or not self._waiting:
-                    self.notify(" ".join(notes))
+                if outcome is not None:
                     with self._notice.client:
-                        job.show(result)
+                        self._present(request, *outcome)
         finally:
-            self._is_running = False
+            self.stop()  # The server may be shutting down.
+            self._is_busy = False
             if not self._notice.is_deleted:
-                self._progress.set(self, None)
+                self._progress.set(self, is_busy=False)
 
+    async def _outcome(self, request: Request) -> tuple[Result | None, str] | None:
+        """Return the result, if any, with a message; or None for an abandoned job."""
+        job = asyncio.create_task(asyncio.to_thread(self._attempt, request, self._stop))
+        while not (await asyncio.wait([job], timeout=_QUICK))[0]:
+            if self._waiting is not None or self._notice.is_deleted:
+                self.stop()
+            # A job ends only between blocks of work. They must not pile up meanwhile.
+            if self._stop.is_set() and (not self._abandoned or self._abandoned.done()):
+                self._abandoned = job
+                break
+        return None if self._stop.is_set() else job.result()
 
-def _attempt(compute: Callable[[], Any]) -> tuple[Any, list[str]]:
-    _this_thread.notes = notes = list[str]()
-    try:
-        return compute(), notes
-    except Exception as error:  # Whatever it is, the user is looking at the page.
-        return error, notes
-    finally:
-        del _this_thread.notes
+    def _attempt(
+        self, request: Request, stop: threading.Event
+    ) -> tuple[Result | None, str]:
+        stop_signal.set(stop)
+        _warnings.set(problems := list[Exception]())
+        try:
+            result = self._compute(request)
+        except Exception as error:  # Whatever it is, the user is looking at the page.
+            return None, self._word(error)
+        return result, " ".join(dict.fromkeys(map(self._word, problems)))
+
+    def _present(self, request: Request, result: Result | None, message: str) -> None:
+        if result is not None:
+            self.notify(message)
+            self._show(result)
+            self._shown = request
+            self._mark()
+        elif self._waiting is None:
+            self.notify(self._on_error(message))
+
+    def _word(self, problem: Exception) -> str:
+        if problem.args and isinstance(problem.args[0], ParameterError):
+            problem = problem.args[0]
+        if not isinstance(problem, ParameterError):
+            return str(problem) or repr(problem)
+        # A last sentence in brackets is advice for programmers.
+        return re.sub(r"(?<=\.) \([^()]*\.\)$", "", problem.worded(self._wording))

@@ -18,8 +18,8 @@ PATIENCE = 120_000  # ms: the first run compiles the kernels.
 
 
 @pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    """The address of a server of our own, which must log no error."""
+def server(tmp_path_factory):
+    """A server of our own, which must log no error."""
     log = tmp_path_factory.mktemp("server") / "stderr"
     start = "from skpatchcode.gui import serve; serve(port=0, show=False)"
     with (
@@ -34,10 +34,16 @@ def url(tmp_path_factory):
         try:
             address = re.search(r"http://\S+", server.stdout.readline())
             assert address, log.read_text()
-            yield address[0]
+            server.url = address[0]
+            yield server
         finally:
             server.terminate()
     assert "Traceback" not in log.read_text(), log.read_text()
+
+
+@pytest.fixture(scope="module")
+def url(server):
+    return server.url
 
 
 @pytest.fixture(scope="module")
