@@ -206,7 +206,7 @@ def check_images(X: Any, n_axes: int = 2, *, allow_nan: bool = False) -> Images:
 
 def check_image(name: str, image: Any, *, allow_nan: bool = False) -> np.ndarray:
     """Return a single image as floats, naming the argument in errors."""
-    image = np.asarray(image)
+    image = np.asanyarray(image)
     if image.ndim not in (2, 3) or image.size == 0:
         raise ValueError(
             f"{name} must be one (height, width) or (height, width, channels) image; "

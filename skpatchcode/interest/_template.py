@@ -71,8 +71,8 @@ def locate_template(
     ----------
     scene, template : array of shape (height, width) or (height, width, channels)
         Their brightness and contrast need not agree. NaN in either is ignored, and so
-        are the transparent pixels of an RGBA template in an opaque scene. If only one
-        of them has colour, it is reduced to luminance.
+        are the transparent pixels of a template with alpha in a mostly opaque scene.
+        If only one of them has colour, it is reduced to luminance.
     points : array of shape (n_points, 2), default=None
         Rows and columns in the scene, for the paper's search, which can miss. It lays
         the template's strongest peaks on each point, and from the best of those
@@ -154,11 +154,11 @@ def _check_pair(
             f"mask must have the template's height and width, {pattern.shape[:2]}; got "
             f"shape {counts.shape}."
         )
-    # A fourth channel that varies in both is a band, and else it is opacity.
-    if image.shape[2] == 4 and (pattern.shape[2] < 4 or _span(image[..., 3]) == 0):
+    # A scene's fourth channel is opacity if it is mostly full, and else a band.
+    if image.shape[2] == 4 and (pattern.shape[2] < 4 or _is_mostly_full(image[..., 3])):
         image = image[..., :3]
-    if pattern.shape[2] == 4 > image.shape[2]:
-        pattern, opacity = pattern[..., :3], pattern[..., 3]
+    if pattern.shape[2] in (2, 4) and pattern.shape[2] != image.shape[2]:
+        pattern, opacity = pattern[..., :-1], pattern[..., -1]
         counts &= opacity >= np.fmax.reduce(opacity, axis=None) / 2
     if as_grey or image.shape[2] != pattern.shape[2]:
         image = luminance(image)[..., None] if image.shape[2] > 1 else image
@@ -170,6 +170,10 @@ def _check_pair(
     if _span(pattern) <= rounding:
         raise ValueError("The template is flat; correlation needs some detail.")
     return image, pattern, rounding
+
+
+def _is_mostly_full(plane: np.ndarray) -> bool:
+    return bool(np.mean(plane == np.fmax.reduce(plane, axis=None)) > 0.5)
 
 
 def _hide(image: np.ndarray, unwanted: np.ndarray | bool = False) -> np.ndarray:

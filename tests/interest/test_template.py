@@ -87,6 +87,18 @@ def test_an_icons_surround_is_ignored_by_nan_mask_or_opacity():
         assert match.correlation == pytest.approx(1)
 
 
+def test_opacity_is_not_correlated():
+    scene = np.dstack([data.astronaut()[:99, 200:299], np.full((99, 99), 255)])
+    scene[:3, :3, 3] = 0  # A window's round corner.
+    icon = scene[40:60, 30:50].copy()
+    icon[:5] = 0
+    for pair in (scene, icon), (scene[..., 0], icon[..., [0, 3]]):
+        position, correlation, _ = locate_template(*pair)
+        assert (position, correlation) == ((40, 30), pytest.approx(1))
+    with pytest.raises(ValueError, match="masked values"):
+        locate_template(scene, np.ma.masked_equal(icon, 0))
+
+
 def test_a_large_search_goes_in_short_steps_that_let_ctrl_c_through(monkeypatch):
     scene, work = np.random.default_rng(0).random((900, 900)), []
 
