@@ -13,6 +13,8 @@ from .patches import Patches
 
 # The share of values at each end that may be faulty: a poor sensor's hot pixels.
 _TAIL = 0.001
+# The share of a picture from 0 to 1 that may be highlights, a few times brighter.
+_HIGHLIGHTS = 0.1
 # Fewer values than this, a 4×4 patch, cannot show that one of them is an outlier.
 _MIN_VALUES = 16
 _MAX_SAMPLE = 2**13
@@ -71,7 +73,9 @@ def white_level(images: Images) -> float:
     if all(part.dtype == np.uint8 for part in _parts(images)):
         return 255.0
     top = _bulk(images)[1]
-    slack = _OVERSHOOT if images[0].dtype.kind == "f" else 1
+    slack = 2 if images[0].dtype.kind == "f" else 1  # For noise and ringing.
+    if slack < top < _HEADROOM and _has_fractions(images[0]):
+        top = _bulk(images, _HIGHLIGHTS)[1]
     full = _full_scale(top / slack)
     if full < 65535 or full <= top <= slack * full:
         return float(full)
@@ -146,6 +150,10 @@ def check_scale(name: str, fitted: Scale | None, X: Images | Patches) -> None:
         )
 
 
+def _has_fractions(image: np.ndarray) -> bool:
+    return bool((np.modf(_sample(image, 1))[0] > 0).any())
+
+
 def _full_scale(top: float) -> int:
     return next((full for full in _FULL_SCALES if top <= full), _FULL_SCALES[-1])
 
@@ -181,14 +189,14 @@ def _sample_rows(X: Images | Patches, n_values: int) -> np.ndarray:
     return rows.reshape(len(rows), -1)
 
 
-def _bulk(images: Images) -> tuple[float, float]:
+def _bulk(images: Images, share: float = _TAIL) -> tuple[float, float]:
     """Return the ends of a sample of the values, less its tails."""
     parts = _parts(images)
     values = np.concatenate([_sample(part, len(parts)) for part in parts], dtype=float)
     values = np.sort(values[np.isfinite(values)])
     if not len(values):
         return 0.0, 0.0
-    tail = math.ceil(_TAIL * len(values)) if len(values) >= _MIN_VALUES else 0
+    tail = math.ceil(share * len(values)) if len(values) >= _MIN_VALUES else 0
     low, high = float(values[tail]), float(values[-1 - tail])
     if low == high:  # The picture is whatever small marks there are on this ground.
         marks = [found for part in parts if len(found := part[part != low])]
