@@ -110,11 +110,19 @@ def _is_doubtful(array: np.ndarray, matlab: bool) -> bool:
             return _is_closer(array, (0, 1), (1, math.isqrt(width)), 1)
         case (_, width, 4) if not matlab:  # One RGBA image would become strips.
             return width > 16
-        case (_, _, _):  # Along one side of the supposed images, neighbours are unlike.
-            sides = (0, 1) if matlab else (1, 2)
+        case (_, _, _):
+            sides, across = ((0, 1), 2) if matlab else ((1, 2), 0)
             height, width = (array.shape[axis] for axis in sides)
-            if height == width or min(height, width) < 8:
+            if height == width:
                 return False
+            # A cube in the other program's layout: smooth across the supposed images.
+            short, long = sorted([array.shape[across], array.shape[1]])
+            is_cube = short == long or 2 * array.shape[2 - across] <= short >= long / 2
+            if is_cube and _is_closer(array, (across, 1), (across, 3), 0.85):
+                return True
+            if min(height, width) < 8:
+                return False
+            # Along one side of the supposed images, neighbours are unlike.
             if all(_is_closer(array, (axis, 1), (axis, 3), 1) for axis in sides):
                 return False
             may_be_flat = matlab and height * width > 10_000 and bool(_square(height))

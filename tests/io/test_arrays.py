@@ -332,6 +332,15 @@ def test_the_pixels_show_a_stack_in_the_other_programs_layout(mat):
     assert len(load_images(mat(X=np.dstack([camera()[:256, :300]] * 10)))) == 10
 
 
+@pytest.mark.parametrize("shape", [(64, 64, 40), (120, 160, 8), (64, 80, 2)])
+def test_a_smooth_cube_is_not_cut_into_strips(mat, npz, shape):
+    height, width, n_bands = shape
+    cube = np.dstack([camera()[100:, 200:][:height, :width]] * n_bands)
+    for path in npz(X=cube), mat(X=cube.T):
+        with pytest.raises(ValueError, match="several ways"):
+            load_images(path)
+
+
 @pytest.mark.parametrize(("dtype", "first"), [(float, 1), (np.uint8, 0)])
 def test_indexed_colour(mat, noise, dtype, first):
     indices, colours = noise(20, 36) % 8, noise(8, 3, dtype=float)
