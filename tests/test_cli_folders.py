@@ -71,6 +71,7 @@ def test_a_mixed_folder_comes_back_file_by_file(run):
             unit = 1e-3 if original.dtype.kind == "f" else original.itemsize**4 - 1
             np.testing.assert_allclose(decoded * 1.0, original * 1.0, atol=unit)
     assert all(result["snr"] > 70 for result in run("compare in out a.spc"))
+    assert run("compare out in")["snr"] > 70
 
     Path("out/scan2.tif").rename("out/scan3.tif")
     assert "lacks scan2.tif" in run("compare in out", 1)
@@ -82,8 +83,13 @@ def test_encode_names_the_files_that_it_cannot_take(run):
     save_images("in/a.png", [GREY])
     save_images("in/bands.tif", [np.dstack([GREY] * 5)])
     assert "a.png has 1, bands.tif has 5" in run("encode in -o a.spc", 1)
-    save_images("in/bands.tif", [GREY[:5]])
-    assert "bands.tif: Image 1 is 5×48" in run("encode in -o a.spc", 1)
+    save_images("in/bands.tif", [COLOUR[:5]])
+    save_images("in/nan.tif", [GREY * np.nan])
+    errors = run("encode in -o a.spc", 1)
+    assert "left out bands.tif: Image 0 is 5×48" in errors
+    assert "left out nan.tif: Image 0 contains NaN" in errors
+    run("decode a.spc -o out.npy")
+    assert np.load("out.npy").shape == (1, *GREY.shape)
 
 
 def test_denoise_keeps_each_files_form(run):
@@ -173,6 +179,50 @@ def test_memory_does_not_grow_with_the_folder(run):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.3 * peaks[1]
+
+
+def test_encode_holds_the_codes_and_not_the_folder(run, monkeypatch):
+    monkeypatch.setattr("skpatchcode.cli._batches._BATCH", 2**17)
+    monkeypatch.setattr("skpatchcode.cli._batches._SAMPLE", 2**17)
+    peaks, image = [], camera()[:256, :256]
+    for count in 4, 4, 24:
+        save_images("in", [image] * count, names=range(count), folder_format="tif")
+        tracemalloc.start()
+        run("encode in -o a.spc --force --atoms 64 --nonzeros 1 --patch-size 16")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 20 * image.nbytes
+
+
+@pytest.mark.parametrize("options", ["", "--bpp 6", "--atoms 99 --chop contrast"])
+@pytest.mark.parametrize("last", [GREY.T, GREY * np.uint16(200), COLOUR])
+def test_batches_do_not_change_the_codes(run, monkeypatch, options, last):
+    for i, image in enumerate([GREY, ~GREY, last]):
+        save_images(f"in/{i}.png", [image])
+    whole = run(f"encode in -o a.spc {options}")
+    monkeypatch.setattr("skpatchcode.cli._batches._BATCH", 1)
+    in_parts = run(f"encode in -o b.spc {options}")
+    for key in "snr", "snrl", "patches", "storage_ratio":
+        assert in_parts[key] == pytest.approx(whole[key], rel=1e-3)
+    assert run("compare in b.spc")["snr"] == pytest.approx(
+        run("compare in a.spc")["snr"], rel=1e-3
+    )
+
+
+def test_a_page_does_not_take_another_files_name(run):
+    save_images("in/scan.tif", [GREY, GREY])
+    save_images("in/scan-2.tif", [~GREY])
+    run(f"encode in -o a.spc {EXACTLY}")
+    run("decode a.spc -o out --format png")
+    assert names("out") == ["scan-2.png", "scan-3.png", "scan.png"]
+    np.testing.assert_array_equal(load_images("out/scan-2.png"), [~GREY])
+
+
+def test_a_broken_link_is_named(run):
+    save_images("in/a.png", [GREY])
+    Path("in/b.png").symlink_to("gone.png")
+    assert "left out b.png" in run(f"{DENOISE} in -o out", 1)
+    assert names("out") == ["a.png"]
 
 
 def test_the_worst_snr_is_not_an_exact_copys(run):

@@ -226,6 +226,24 @@ def check_patches(X: Any, step: object, *, coded: bool | None = None) -> Patches
     return X
 
 
+def join_patches(parts: list[Patches]) -> Patches:
+    """Return the sparse codes of all the images that one codec took in parts."""
+    if len(parts) == 1:
+        return parts[0]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("positions", "image_shapes", "means", "background", "step_sizes")
+        if getattr(parts[0], name) is not None
+    }
+    return replace(
+        parts[0],
+        data=sparse.vstack([part.data for part in parts], format="csr"),
+        indptr=offsets(np.concatenate([np.diff(part.indptr) for part in parts])),
+        stacked=parts[0].stacked and not np.ptp(arrays["image_shapes"], axis=0).any(),
+        **arrays,
+    )
+
+
 def offsets(counts: Any) -> np.ndarray:
     """Return the ``indptr`` for these counts."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

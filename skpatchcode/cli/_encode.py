@@ -12,7 +12,6 @@ import typer
 
 import skpatchcode as spc
 
-from .._core.errors import ParameterError
 from . import _options as o
 from ._messages import report
 from ._options import option, option_for
@@ -160,13 +159,14 @@ def encode(
     progress: o.Progress = None,
 ) -> int:
     """Code images, save the codes, and report their size and quality."""
+    from .._core.patches import join_patches
     from .._steps.codec import ENCODERS
     from ..io._codes import count_bytes
     from ..io._folders import PICTURE_SUFFIXES
-    from ..io._stack import merge
-    from ..metrics._scoring import report_codes
-    from ._files import Files, check_free, describe, for_each, read_atoms
-    from ._rate_control import code_to_quality, code_to_size
+    from ..metrics._quality import decibels
+    from ._batches import Batches
+    from ._files import Files, check_free, read_atoms
+    from ._rate_control import code_to_quality, code_to_size, measure_codes
 
     if encoder not in ENCODERS:
         raise typer.BadParameter(
@@ -213,37 +213,42 @@ def encode(
             f"{output} would hold codes, not images. Name it .spc, then decode it.",
             param_hint="--output",
         )
-    files, read = Files(source, reading), {}
+    files = Files(source, reading)
     check_free(output, force, [*files.inputs, dictionary])
-    status = for_each(files.names, lambda x: read.update({x: files.read(x)}), progress)
-    images, metadata = merge(read), describe(read)
-    read.clear()
+    batches = Batches(files, progress)
+    images = batches.blanks
 
     is_omp, source_of_atoms = encoder == "omp", None
     limits = {"selection": "residual"} | limits if is_omp else limits
     is_plain = is_omp and chop == "grid" and stride is None
     is_budget = is_plain and limits.keys() <= {"selection", "ratio"}
-    size: Any = 8 if patch_size is None else patch_size
+    size = (8 if patch_size is None else patch_size,) * 2
     if dictionary:
         source_of_atoms, size, was_filtered = read_atoms(
-            dictionary, patch_size, images[0]
+            dictionary, patch_size, max(images, key=lambda image: image.ndim)
         )
         laplacian = was_filtered if laplacian is None else laplacian
     elif is_omp and learner in ("dct", None) and atoms is None and not drawing:
         learner, source_of_atoms = "dct", spc.DCTDictionary(None)
         if is_budget and patch_size is None and all(map(_suits_large_patches, images)):
-            size = 16
+            size = 16, 16
     elif learner or drawing or atoms is not None:
         settings = _given(
             n_components=atoms, sampling=sampling, n_candidates=candidates
         )
         source_of_atoms = getattr(spc, _LEARNERS[learner or "random"])(**settings)
+    batches.require(size)
+    metadata = batches.describe()
     method = spc.InterestPointDetector(n_jobs=jobs) if chop == "points" else chop
     codec = spc.make_codec(
         encoder,
         laplacian=bool(laplacian),
         chopper=spc.PatchChopper(
-            size, method=method, stride=stride, n_jobs=jobs, **damping
+            size if dictionary else size[0],
+            method=method,
+            stride=stride,
+            n_jobs=jobs,
+            **damping,
         ),
         dictionary=source_of_atoms,
         quantize=is_quantized,
@@ -252,25 +257,25 @@ def encode(
         verbose=progress,
         **{parameters[name]: value for name, value in limits.items()},
     )
-    try:
-        # The quantiser learns nothing, and fitting it would cost a pass of the encoder.
-        codec[: len(codec) - is_quantized].fit(images)
-        start = time.perf_counter()
-        if bpp is not None:
-            count = partial(
-                count_bytes, pipeline=codec, metadata=metadata, omit_atoms=omit_atoms
-            )
-            codes = code_to_size(codec, images, bpp, count)
-        elif is_budget and sparsity.ratio is None:
-            codes = code_to_quality(codec, images)
-        else:
-            codes = codec.transform(images)
-        result = report_codes(codec, images, codes, time.perf_counter() - start)
-    except ParameterError as error:
-        if "index" not in error.settings:
-            raise
-        name = metadata["filenames"][error.settings["index"]]
-        raise ParameterError("{}: {}", name, error) from None
+    learns = not (is_omp and (dictionary or learner == "dct"))
+    # The quantiser learns nothing, and fitting it would cost a pass of the encoder.
+    steps = codec[: len(codec) - is_quantized]
+    steps.fit(batches.sample(size[0], seed) if learns else batches.get(0))
+    steps[-1].set_params(verbose=progress and len(batches) == 1)
+    start = time.perf_counter()
+    if bpp is not None:
+        count = partial(
+            count_bytes, pipeline=codec, metadata=metadata, omit_atoms=omit_atoms
+        )
+        parts = code_to_size(codec, batches, bpp, count)
+    elif is_budget and sparsity.ratio is None:
+        parts = code_to_quality(codec, batches)
+    else:
+        parts = list(map(codec.transform, batches))
+    seconds = time.perf_counter() - start
+    snr, snrl = map(decibels, measure_codes(codec, batches, parts, [0, 2]))
+    codes = join_patches(parts)
+    del parts
 
     check_free(output, force)  # Again: the work may have taken a while.
     if is_export:
@@ -280,27 +285,24 @@ def encode(
             output, codes, codec, metadata=metadata, omit_atoms=omit_atoms
         )
     n_bytes = output.expanduser().stat().st_size
-    statistics = (
-        "compression_ratio",
-        "storage_ratio",
-        "snr",
-        "snrl",
-        "seconds_per_image",
-    )
     origin = "DCT" if learner == "dct" else "these images, which flatters their SNR"
     report(
         {
             "output": str(output),
             "bytes": n_bytes,
             "bits_per_pixel": 8 * n_bytes / int(codes.image_shapes.prod(axis=1).sum()),
-            "images": len(images),
-            "patches": result.n_patches,
-            **{name: getattr(result, name) for name in statistics},
+            "images": len(codes),
+            "patches": codes.data.shape[0],
+            "compression_ratio": spc.metrics.compression_ratio(codes),
+            "storage_ratio": spc.metrics.storage_ratio(codes),
+            "snr": snr,
+            "snrl": snrl,
+            "seconds_per_image": seconds / len(codes),
             "atoms_from": str(dictionary or origin),
         },
         as_json,
     )
-    return status
+    return batches.status
 
 
 def _suits_large_patches(image: Any) -> bool:

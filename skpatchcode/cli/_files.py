@@ -35,7 +35,7 @@ class Atoms(NamedTuple):
     """Saved atoms, and the patches that they suit."""
 
     rows: Any
-    patch_size: int | tuple[int, int]
+    patch_size: tuple[int, int]
     laplacian: bool
 
 
@@ -139,29 +139,31 @@ class CodedFiles:
         return images
 
 
-def describe(files: dict[str, list[Stack]]) -> dict[str, Any]:
+def describe_stack(stack: Stack) -> dict[str, Any]:
+    """Return what a file of codes keeps of a stack, beside its pixels."""
+    original = {
+        "count": len(stack.pixels),
+        "channels": stack.pixels.shape[3],
+        "dtype": stack.dtype.name,
+        "white": stack.white,
+        "scale": stack.white or full_scale(stack.dtype),
+        **{key: stack.tags[key] for key in _TAGS if stack.tags.get(key)},
+    }
+    if stack.alpha is not None:
+        alpha = quantise(stack.alpha * 65535, "<u2").tobytes()
+        original["alpha"] = b64encode(zlib.compress(alpha)).decode()
+    return original
+
+
+def describe(files: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
     """Return the metadata by which ``CodedFiles`` undoes ``merge``."""
     stacks = [(name, stack) for name, own in files.items() for stack in own]
-    is_scaled = is_mixed([stack for _, stack in stacks])
-    originals: dict[str, list[dict[str, Any]]] = {name: [] for name in files}
-    for name, stack in stacks:
-        originals[name].append(
-            {
-                "count": len(stack.pixels),
-                "channels": stack.pixels.shape[3],
-                "dtype": stack.dtype.name,
-                "white": stack.white,
-                "scale": (stack.white or full_scale(stack.dtype)) if is_scaled else 1,
-                **{key: stack.tags[key] for key in _TAGS if stack.tags.get(key)},
-            }
-        )
-        if stack.alpha is not None:
-            alpha = quantise(stack.alpha * 65535, "<u2").tobytes()
-            originals[name][-1]["alpha"] = b64encode(zlib.compress(alpha)).decode()
+    if not (is_scaled := is_mixed({np.dtype(x["dtype"]) for _, x in stacks})):
+        files = {name: [x | {"scale": 1} for x in own] for name, own in files.items()}
     return {
-        "filenames": [name for name, stack in stacks for _ in stack.pixels],
-        "dtype": "float32" if is_scaled else stacks[0][1].dtype.name,
-        _ORIGINALS: originals,
+        "filenames": [name for name, x in stacks for _ in range(x["count"])],
+        "dtype": "float32" if is_scaled else stacks[0][1]["dtype"],
+        _ORIGINALS: files,
     }
 
 
@@ -178,13 +180,13 @@ def _unblended(stack: Stack, text: str) -> Stack:
 def pair_names(
     names: list[str], others: list[str], path: Path, *, allow_more: bool = False
 ) -> dict[str, str]:
-    """Pair a.jpg with a.jpg, or else with a.jpg.png, or else with a.png."""
+    """Pair a.jpg with a.jpg, or else a.jpg.png with a.jpg, or else a.jpg with a.png."""
 
     def stem(name: str) -> str:
         return splitext(name)[0]
 
     pairs: dict[str, str] = {}
-    for key, other_key in (str, str), (str, stem), (stem, stem):
+    for key, other_key in (str, str), (str, stem), (stem, str), (stem, stem):
         free = {other_key(x): x for x in set(others) - set(pairs.values())}
         for name in names:
             if name not in pairs and key(name) in free:
@@ -211,10 +213,10 @@ def for_each(
         try:
             work(name)
         except PROBLEMS as error:
+            named = "" if name in str(error) else f": {name}"
             with tqdm.external_write_mode():
-                complain(
-                    "error" if len(names) == 1 else f"error: left out {name}", error
-                )
+                left_out = f": left out {name}" if len(names) > 1 else named
+                complain(f"error{left_out}", error)
             n_failed += 1
     if n_failed == len(names):
         raise typer.Exit(1)
@@ -253,7 +255,8 @@ def check_free(output: Path, force: bool, inputs: Iterable[Path | None] = ()) ->
     output = output.expanduser()
     if not output.exists():
         return
-    if any(path and output.samefile(path.expanduser()) for path in inputs):
+    paths = (path.expanduser() for path in inputs if path)
+    if any(path.exists() and output.samefile(path) for path in paths):
         raise FileExistsError(f"{output} is an input. Choose another output.")
     if not force and (not output.is_dir() or any(output.iterdir())):
         raise FileExistsError(f"{output} exists. Add --force to write over it.")

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._core.errors import ParameterError
-from .._core.images import Images
 from .._core.levels import value_range
-from .._core.patches import Patches
+from .._core.patches import Patches, join_patches
 from .._steps.encoders.base import Encoder
 from ..metrics._quality import measure
+from ._batches import Batches
 
 #: The PSNR of a default ``encode``, whose peak is the width of the images' range.
 DEFAULT_PSNR = 35
@@ -22,15 +23,17 @@ _MAX_TRIALS = 20
 
 
 def code_to_size(
-    codec: Pipeline, images: Images, bpp: float, count_bytes: Callable[[Patches], int]
-) -> Patches:
+    codec: Pipeline, batches: Batches, bpp: float, count_bytes: Callable[[Patches], int]
+) -> list[Patches]:
     """Return the codes of the largest file within a cap, and set the codec to them."""
-    cap = bpp * sum(math.prod(image.shape[:2]) for image in images) / 8
-    codes, excess = _search(
-        codec, images, lambda codes: math.log(count_bytes(codes) / cap), bpp, 0.9, 0.01
-    )
+    cap = bpp * sum(math.prod(image.shape[:2]) for image in batches.blanks) / 8
+
+    def find_excess(codes: list[Patches]) -> float:
+        return math.log(count_bytes(join_patches(codes)) / cap)
+
+    codes, excess = _search(codec, batches, find_excess, bpp, 0.9, 0.01)
     if excess > 0:
-        n_bytes = count_bytes(codes)
+        n_bytes = count_bytes(join_patches(codes))
         raise ParameterError(
             "{bpp} cannot be met: the least is {:g}, a file of {} bytes.",
             math.ceil(1e4 * bpp * n_bytes / cap) / 1e4,
@@ -40,47 +43,59 @@ def code_to_size(
     return codes
 
 
-def code_to_quality(codec: Pipeline, images: Images) -> Patches:
+def code_to_quality(codec: Pipeline, batches: Batches) -> list[Patches]:
     """Return the sparsest codes of ``DEFAULT_PSNR``, and set the codec to them."""
-    low, high = value_range(images)
-    n_values = sum(image.size for image in images)
-    allowed = ((high - low) or 1) * 10 ** (-DEFAULT_PSNR / 20) * math.sqrt(n_values)
+    ranges, sizes = zip(
+        *((value_range(images), sum(x.size for x in images)) for images in batches),
+        strict=True,
+    )
+    allowed = (np.ptp(ranges) or 1) * 10 ** (-DEFAULT_PSNR / 20) * math.sqrt(sum(sizes))
 
-    def excess(codes: Patches) -> float:
-        errors = measure(images, codec.inverse_transform(codes), n_filtered=0)[1]
+    def excess(codes: list[Patches]) -> float:
+        errors = measure_codes(codec, batches, codes, [0])[0, 1]
         return math.log(max(np.hypot.reduce(errors) / allowed, 1e-9))
 
     one_decibel = math.log(10) / 20
-    return _search(codec, images, excess, _USUAL_BPP, -_ERROR_POWER, one_decibel)[0]
+    return _search(codec, batches, excess, _USUAL_BPP, -_ERROR_POWER, one_decibel)[0]
+
+
+def measure_codes(
+    codec: Pipeline, batches: Batches, codes: list[Patches], n_filtered: list[int]
+) -> np.ndarray:
+    """Return ``measure``'s norms of all the images, for each of ``n_filtered``."""
+    pairs = zip(batches, map(codec.inverse_transform, codes), strict=True)
+    return np.dstack([[measure(*x, n_filtered=n) for n in n_filtered] for x in pairs])
 
 
 def _search(
     codec: Pipeline,
-    images: Images,
-    find_excess: Callable[[Patches], float],
+    batches: Batches,
+    find_excess: Callable[[list[Patches]], float],
     bpp: float,
     slope: float,
     tolerance: float,
-) -> tuple[Patches, float]:
+) -> tuple[list[Patches], float]:
     """Bring an excess to just under zero, by secants over a parameter's logarithm.
 
     It starts from the ratio that ``bpp`` suggests, or from the level that ``fit``
     chose, with a guess at the ``slope``. If nothing will do, the least excess wins.
     """
     at = next(i for i, step in enumerate(codec) if isinstance(step, Encoder))
-    patches, encoder = codec[:at].transform(images), codec[at]
+    chop = lru_cache(1)(lambda i: codec[:at].transform(batches.get(i)))
+    encoder, n_channels = codec[at], chop(0).n_channels
     if name := encoder._level:  # A penalty or a threshold: lower gives more non-zeros.
         unit, sign = getattr(encoder, f"{name}_"), -1
         low, x, high = -math.log(1e6), 0.0, math.log(1e3)
     else:
         name, unit, sign = "compression_ratio", 1, 1
-        low, high = math.log(0.5 / patches.image_sizes.max()), 0.0
-        x = min(max(math.log(bpp / _BITS / patches.n_channels), low), high)
+        n_pixels = max(math.prod(image.shape[:2]) for image in batches.blanks)
+        low, high = math.log(0.5 / n_pixels / n_channels), 0.0
+        x = min(max(math.log(bpp / _BITS / n_channels), low), high)
 
-    def code(x: float) -> Patches:
+    def code(x: float) -> list[Patches]:
         # The file's header pays for each digit.
         encoder.set_params(**{name: float(f"{unit * math.exp(sign * x):.5g}")})
-        return codec[at:].transform(patches)
+        return [codec[at:].transform(chop(i)) for i in batches.numbers()]
 
     trials: dict[float, float] = {}
     while True:

@@ -55,7 +55,9 @@ def _pictures_in(folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
         if entry.is_dir():
             below = _pictures_in(Path(entry), (*above, place))
             yield from (f"{entry.name}/{name}" for name in below)
-        elif os.path.splitext(entry)[1].lower() in PICTURE_SUFFIXES and entry.is_file():
+        elif os.path.splitext(entry)[1].lower() in PICTURE_SUFFIXES and (
+            entry.is_file() or not os.path.exists(entry)  # A broken link is an error.
+        ):
             yield entry.name
 
 

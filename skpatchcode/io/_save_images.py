@@ -117,11 +117,8 @@ class Output:
         names: Iterable[str],
         inputs: Iterable[Path] = (),
     ) -> None:
-        self.path, self.form, self.is_folder = (
-            path,
-            form,
-            not check_image_path(path, []),
-        )
+        self.path, self.form = path, form
+        self.is_folder = not check_image_path(path, [])
         if form and not self.is_folder:
             raise ValueError(
                 f"{path} is not a folder: its extension chooses the format."
@@ -130,7 +127,7 @@ class Output:
             check_option("folder_format", form, ("png", "tif", "jpg", "bmp", "webp"))
         self.stems = Counter(split_name(name)[0].casefold() for name in set(names))
         self.uses: Counter[str] = Counter()
-        self.inputs = set(map(_identity, inputs))
+        self.inputs = {_identity(path) for path in inputs if path.exists()}
         self.written: list[Path] = []
         self.taken: set[str] = set()
         self.held: list[list[Stack]] = []
@@ -155,14 +152,17 @@ class Output:
         suffix = suffix or next(
             x for x in (own, ".png", TIFF[0]) if holds_exactly(x.lower(), stacks)
         )
-        if suffix != own and self.stems[stem.casefold()] > 1:
+        if suffix.lower() != own.lower() and self.stems[stem.casefold()] > 1:
             stem += own  # So a.jpg and a.png become a.jpg.png and a.png.
         stem = stem or "0"
         target = self.path / (stem + suffix)
         # Some drives ignore case.
         while str(target).casefold() in self.taken and target.exists():
             self.uses[stem] += 1
-            target = self.path / f"{stem}-{self.uses[stem] + 1}{suffix}"
+            if (
+                numbered := f"{stem}-{self.uses[stem] + 1}"
+            ).casefold() not in self.stems:
+                target = self.path / (numbered + suffix)
         self._write(target, stacks)
 
     def close(self) -> list[Path]:

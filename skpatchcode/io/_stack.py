@@ -1,6 +1,6 @@
 """Images as a file holds them, and as the one set that estimators take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -111,14 +111,23 @@ def grey_if_neutral(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels
 
 
-def merge(files: dict[str, list[Stack]]) -> Images:
-    """Give images one type and channel count, and stack them if their sizes agree."""
-    stacks = [stack.over_white() for own in files.values() for stack in own]
-    names = [name for name, own in files.items() for _ in own]
-    arrays = [stack.pixels for stack in stacks]
-    if is_mixed(stacks):
-        arrays = list(map(_from_0_to_1, stacks, names))
-    channels = {x.shape[3]: name for x, name in zip(arrays, names, strict=True)}
+def merge(
+    files: dict[str, list[Stack]], among: dict[str, list[Stack]] | None = None
+) -> Images:
+    """Give images one type and channel count, and stack them if their sizes agree.
+
+    If they are part of a set, ``among`` has a file of each kind that is in it.
+    """
+    kinds = [(name, stack) for name, own in (among or files).items() for stack in own]
+    channels = {stack.pixels.shape[3]: name for name, stack in kinds}
+    dtypes = {stack.pixels.dtype for _, stack in kinds}
+    if is_scaled := is_mixed({stack.dtype for _, stack in kinds}):
+        dtypes = {x if x.kind == "f" else np.dtype(np.float32) for x in dtypes}
+    arrays = [
+        _from_0_to_1(stack, name) if is_scaled else stack.pixels
+        for name, own in files.items()
+        for stack in map(Stack.over_white, own)
+    ]
     if len(channels) > 1 and channels.keys() != {1, 3}:
         counts = ", ".join(f"{name} has {n}" for n, name in channels.items())
         raise ValueError(
@@ -129,7 +138,7 @@ def merge(files: dict[str, list[Stack]]) -> Images:
         arrays = [np.broadcast_to(x, (*x.shape[:3], 3)) for x in arrays]
     elif 1 in channels:
         arrays = [x[..., 0] for x in arrays]
-    dtype = np.result_type(*{x.dtype for x in arrays}).newbyteorder("=")
+    dtype = np.result_type(*dtypes).newbyteorder("=")
     if len({x.shape[1:] for x in arrays}) > 1 or is_ambiguous(arrays[0].shape):
         return [np.ascontiguousarray(image, dtype) for x in arrays for image in x]
     return np.ascontiguousarray(
@@ -137,9 +146,8 @@ def merge(files: dict[str, list[Stack]]) -> Images:
     )
 
 
-def is_mixed(stacks: Sequence[Stack]) -> bool:
+def is_mixed(dtypes: set[np.dtype]) -> bool:
     """Tell whether images differ in depth, so that only 0–1 is a scale for them all."""
-    dtypes = {stack.dtype for stack in stacks}
     return len(dtypes) > 1 and any(dtype.kind != "f" for dtype in dtypes)
 
 

@@ -84,13 +84,7 @@ def evaluate_codec(codec: Pipeline, X: Any) -> CodecReport:
     codec, images = _trim(codec, X)
     start = time.perf_counter()
     codes = codec.transform(images)
-    return report_codes(codec, images, codes, time.perf_counter() - start)
-
-
-def report_codes(
-    codec: Pipeline, images: Any, codes: Any, seconds: float
-) -> CodecReport:
-    """Report on codes that are already made, and took so long."""
+    seconds = time.perf_counter() - start
     rebuilt = codec.inverse_transform(codes)
     sets, length = _as_sets(images, codes, rebuilt), _row_length(codes, rebuilt)
     compression = compression_ratio(codes, n_features=length)
