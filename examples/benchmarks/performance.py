@@ -30,9 +30,9 @@ ROUND_TRIP = """
 import time
 from skimage import data
 from skpatchcode import make_codec
-codec, images, start = make_codec(), [data.camera()], time.perf_counter()
+codec, images, start = make_codec(), [data.camera()], time.process_time()
 codec.inverse_transform(codec.fit_transform(images))
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 
 
@@ -50,7 +50,8 @@ def machine():
     kernels = {library.get("architecture") for library in threadpool_info()} - {None}
     names = "spams-bin", "dictlearn", "scikit-learn"
     return (
-        f"Measured on {encoders.THREADS} cores (`{get_host_cpu_name()}`, {widest} "
+        f"Measured on {encoders.THREADS} core{'s' * (encoders.THREADS > 1)} "
+        f"(`{get_host_cpu_name()}`, {widest} "
         f"AVX-512), with OpenBLAS's {' and '.join(sorted(kernels))} kernels, beside\n"
         f"{', '.join(f'{name} {version(name)}' for name in names)}."
     )
@@ -129,8 +130,8 @@ def first_use():
             float(subprocess.check_output(command, env=environment)) for _ in range(2)
         )
     return (
-        f"A default codec's first round trip takes {cold:.0f} s, and {warm:.1f} s in "
-        "later processes, imports aside."
+        f"A default codec's first round trip takes {cold:.0f} s of CPU time, and\n"
+        f"{warm:.1f} s in later processes, imports aside."
     )
 
 
