@@ -41,18 +41,14 @@ def table(header, rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def milliseconds(seconds):
-    return f"{1000 * seconds:,.{int(seconds < 0.01)}f} ms"
-
-
 def machine():
     widest = "with" if "+avx512f" in CPU_FEATURES else "without"
     kernels = {library.get("architecture") for library in threadpool_info()} - {None}
     names = "spams-bin", "dictlearn", "scikit-learn"
+    cores = f"{encoders.THREADS} core{'s' * (encoders.THREADS > 1)}"
     return (
-        f"Measured on {encoders.THREADS} core{'s' * (encoders.THREADS > 1)} "
-        f"(`{get_host_cpu_name()}`, {widest} "
-        f"AVX-512), with OpenBLAS's {' and '.join(sorted(kernels))} kernels, beside\n"
+        f"Measured on {cores} (`{get_host_cpu_name()}`, {widest} AVX-512), with "
+        f"OpenBLAS's {' and '.join(sorted(kernels))} kernels, beside\n"
         f"{', '.join(f'{name} {version(name)}' for name in names)}."
     )
 
@@ -96,8 +92,8 @@ def few_rows():
 
 def codec():
     rows = [
-        [title, milliseconds(times["ours"]), f"{times['peer'] / times['ours']:.1f}"]
-        for title, times in whole_images.codec()
+        [title, f"{1000 * t['ours']:.0f} ms", f"{t['peer'] / t['ours']:.1f}"]
+        for title, t in whole_images.codec()
     ]
     return table(["Image", "Time", "Speed-up"], rows)
 
@@ -117,9 +113,8 @@ def steps():
         if plain:
             ours()  # Compile.
             times, _ = race({"ours": ours, "plain": plain}, seconds=0.5)
-            speed_up = f"{times['plain'] / times['ours']:.1f}"
-            rows.append([name, milliseconds(times["ours"]), speed_up])
-    return table(["Step", "Time", "Speed-up"], rows)
+            rows.append([name, f"{times['plain'] / times['ours']:.1f}"])
+    return table(["Step", "Speed-up"], rows)
 
 
 def first_use():
