@@ -209,6 +209,11 @@ def test_batches_do_not_change_the_codes(run, monkeypatch, options, last):
     )
 
 
+def test_a_folder_past_the_limit_is_refused_before_it_is_coded(run):
+    save_images("in", [camera()] * 20, folder_format="tif")
+    assert "Split them" in run("encode in -o a.spc --stride 1 --patch-size 32", 1)
+
+
 def test_a_page_does_not_take_another_files_name(run):
     save_images("in/scan.tif", [GREY, GREY])
     save_images("in/scan-2.tif", [~GREY])

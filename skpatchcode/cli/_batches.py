@@ -9,7 +9,9 @@ import numpy as np
 from tqdm import tqdm
 
 from .._core.images import Images, check_fits_patch, check_pixels
+from .._tiling.grid import Size, grid_shape
 from ..io._stack import Stack, merge
+from ..io._tree import check_sizes
 from ._files import Files, describe, describe_stack, for_each
 
 # Values in a batch: enough for every thread, and tens of megabytes while it is coded.
@@ -34,8 +36,8 @@ class Batches:
         """An image of each one's shape."""
         return [x for own in self._outlines.values() for s in own for x in s.images]
 
-    def require(self, patch_size: tuple[int, ...]) -> None:
-        """Leave out the files with an image that is smaller than a patch."""
+    def require(self, patch_size: Size, stride: Size) -> None:
+        """Leave out files with an image smaller than a patch, and refuse too many."""
         outlines, self._outlines = self._outlines, {}
 
         def check(name: str) -> None:
@@ -43,6 +45,9 @@ class Batches:
             self._outlines[name] = outlines[name]
 
         self.status |= for_each(outlines, check, False)
+        shapes = [image.shape[:2] for image in self.blanks]
+        count = sum(math.prod(grid_shape(x, patch_size, stride)) for x in shapes)
+        check_sizes(np.array(shapes), count, patch_size + self.get(0)[0].shape[2:])
 
     def describe(self) -> dict[str, Any]:
         """Return the metadata of the file of codes."""

@@ -159,6 +159,7 @@ def encode(
     progress: o.Progress = None,
 ) -> int:
     """Code images, save the codes, and report their size and quality."""
+    from .._core.parameters import check_patch_size
     from .._core.patches import join_patches
     from .._steps.codec import ENCODERS
     from ..io._codes import count_bytes
@@ -222,7 +223,7 @@ def encode(
     limits = {"selection": "residual"} | limits if is_omp else limits
     is_plain = is_omp and chop == "grid" and stride is None
     is_budget = is_plain and limits.keys() <= {"selection", "ratio"}
-    size = (8 if patch_size is None else patch_size,) * 2
+    size: Any = 8 if patch_size is None else patch_size
     if dictionary:
         source_of_atoms, size, was_filtered = read_atoms(
             dictionary, patch_size, max(images, key=lambda image: image.ndim)
@@ -231,24 +232,21 @@ def encode(
     elif is_omp and learner in ("dct", None) and atoms is None and not drawing:
         learner, source_of_atoms = "dct", spc.DCTDictionary(None)
         if is_budget and patch_size is None and all(map(_suits_large_patches, images)):
-            size = 16, 16
+            size = 16
     elif learner or drawing or atoms is not None:
         settings = _given(
             n_components=atoms, sampling=sampling, n_candidates=candidates
         )
         source_of_atoms = getattr(spc, _LEARNERS[learner or "random"])(**settings)
-    batches.require(size)
+    sides, strides = check_patch_size(size, stride)
+    batches.require(sides, strides)
     metadata = batches.describe()
     method = spc.InterestPointDetector(n_jobs=jobs) if chop == "points" else chop
     codec = spc.make_codec(
         encoder,
         laplacian=bool(laplacian),
         chopper=spc.PatchChopper(
-            size if dictionary else size[0],
-            method=method,
-            stride=stride,
-            n_jobs=jobs,
-            **damping,
+            size, method=method, stride=stride, n_jobs=jobs, **damping
         ),
         dictionary=source_of_atoms,
         quantize=is_quantized,
@@ -260,7 +258,7 @@ def encode(
     learns = not (is_omp and (dictionary or learner == "dct"))
     # The quantiser learns nothing, and fitting it would cost a pass of the encoder.
     steps = codec[: len(codec) - is_quantized]
-    steps.fit(batches.sample(size[0], seed) if learns else batches.get(0))
+    steps.fit(batches.sample(sides[0], seed) if learns else batches.get(0))
     steps[-1].set_params(verbose=progress and len(batches) == 1)
     start = time.perf_counter()
     if bpp is not None:

@@ -150,7 +150,7 @@ def _build_quantized(packed: np.ndarray, **entries: Any) -> Patches:
     def check_size(
         image_shapes: np.ndarray, n_patches: float, n_numbers: float
     ) -> None:
-        _check_sizes(image_shapes, n_patches, form.patch_shape)
+        check_sizes(image_shapes, n_patches, form.patch_shape)
         check_bytes("It", int(8 * n_numbers))
 
     return unpack_patches(form, packed.tobytes(), check_size)
@@ -170,15 +170,16 @@ def _check_patches(patches: Patches) -> Patches:
     for sigma in patches.sigmas:
         check_real("Each of sigmas", sigma, "(0, 1000]")
     check_flag("stacked", patches.stacked)
-    _check_sizes(patches.image_shapes, patches.data.shape[0], patches.patch_shape)
+    check_sizes(patches.image_shapes, patches.data.shape[0], patches.patch_shape)
     patches.validate()
     _check_coverage(patches)
     return patches
 
 
-def _check_sizes(
+def check_sizes(
     image_shapes: np.ndarray, n_patches: float, patch_shape: tuple[int, ...]
 ) -> None:
+    """Refuse the codes of more than one file may rebuild."""
     areas = np.abs(image_shapes.prod(axis=1, dtype=float))
     check_picture("An image of the codes", image_shapes[areas.argmax()].tolist())
     n_channels = math.prod(patch_shape[image_shapes.shape[1] :])
