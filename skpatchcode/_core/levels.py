@@ -72,12 +72,14 @@ def white_level(images: Images) -> float:
     """
     if all(part.dtype == np.uint8 for part in _parts(images)):
         return 255.0
-    top = _bulk(images)[1]
-    slack = 2 if images[0].dtype.kind == "f" else 1  # For noise and ringing.
-    if slack < top < _HEADROOM and _has_fractions(images[0]):
-        top = _bulk(images, _HIGHLIGHTS)[1]
-    full = _full_scale(top / slack)
-    if full < 65535 or full <= top <= slack * full:
+    top = level = _bulk(images)[1]
+    if images[0].dtype.kind == "f":  # They may overshoot, to just short of double.
+        has_fractions = (np.modf(_sample(images[0], 1))[0] > 0).any()
+        is_low = top < _HEADROOM and has_fractions
+        high = _bulk(images, _HIGHLIGHTS)[1] if is_low else value_range(images)[1]
+        level = min(top / _OVERSHOOT, math.nextafter(high / 2, math.inf))
+    full = _full_scale(level)
+    if full < 65535 or level <= full <= top:
         return float(full)
     return 2.0 ** math.ceil(math.log2(top + 1)) - 1
 
@@ -148,10 +150,6 @@ def check_scale(name: str, fitted: Scale | None, X: Images | Patches) -> None:
             f"scale of 0–{now}. {cure} them by {max(was, now) // min(was, now)}, or "
             "fit again."
         )
-
-
-def _has_fractions(image: np.ndarray) -> bool:
-    return bool((np.modf(_sample(image, 1))[0] > 0).any())
 
 
 def _full_scale(top: float) -> int:
