@@ -1,64 +1,114 @@
-"""Time KSVDDictionary beside spams.trainDL and dictlearn, and compare their atoms.
+"""Time the learners beside SPAMS and scikit-learn, and count recovered atoms.
 
-Each learns 256 atoms from 40,000 patches. The error is the share of the energy that
-OMP with 8 atoms leaves in 10,000 patches of other photographs.
-
-Usage: python examples/benchmarks/dictionary_learning.py
+Each learns 256 atoms from 40,000 unit patches, and is scored on other photographs.
 """
+
+import argparse
+import warnings
+from functools import partial
 
 import joblib
 import numpy as np
 import spams
-from dictlearn import DictionaryLearning
 from harness import race, sample_patches
 from skimage import data
+from sklearn.decomposition import MiniBatchDictionaryLearning
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
-from skpatchcode import KSVDDictionary, OMPEncoder
+from skpatchcode import CGSparseCoder, KSVDDictionary, L1Dictionary, OMPEncoder
 
-rng = np.random.default_rng(0)
-sources = data.astronaut(), data.chelsea(), data.stereo_motorcycle()[0]
-train = sample_patches(sources, 64, 40_000, rng)
-sources = data.coffee(), data.rocket(), data.immunohistochemistry()
-held_out = sample_patches(sources, 64, 10_000, rng)
-
-
-def ours(**options):
-    ksvd = KSVDDictionary(256, n_nonzero_coefs=8, random_state=0, **options)
-    return lambda: ksvd.fit(train).components_
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--threads", type=int, default=joblib.cpu_count())
+parser.add_argument("--large", action="store_true", help="only recover 2,048 atoms")
+args = parser.parse_args()
 
 
-def train_dl(mode, lambda1):
-    options = {"iter": 400, "numThreads": joblib.cpu_count(), "verbose": False}
-    return lambda: (
-        spams.trainDL(train.T, K=256, mode=mode, lambda1=lambda1, **options).T
+def learn(kind, rows, **options):
+    return (
+        kind(256, random_state=0, n_jobs=args.threads, **options).fit(rows).components_
     )
 
 
-def dictlearn():
-    learner = DictionaryLearning(
-        n_components=256, max_iter=10, fit_algorithm="aksvd", n_nonzero_coefs=8
-    )
-    return learner.set_params(random_state=0).fit(train).components_
+def train_dl(rows, **options):
+    shared = {"K": 256, "iter": 300, "batchsize": 512, "verbose": False}
+    return spams.trainDL(rows.T, numThreads=args.threads, **shared, **options).T
 
 
-def error(atoms, selection):
-    encoder = OMPEncoder(atoms, n_nonzero_coefs=8, selection=selection)
-    rebuilt = encoder.inverse_transform(encoder.fit_transform(held_out))
-    return ((rebuilt - held_out) ** 2).sum() / (held_out**2).sum()
+def report(title, calls, score):
+    times, results = race(calls, rounds=2, seconds=1)
+    print(title)
+    for name, atoms in results.items():
+        print(f"  {name:28}{times[name]:6.2f} s  {score(atoms):.4f}", flush=True)
 
 
-KSVDDictionary(max_iter=1).fit(train[:500])
-times, results = race(
-    {
-        "KSVDDictionary, 10 passes": ours(),
-        "KSVDDictionary, 3 passes": ours(max_iter=3),
-        "KSVDDictionary, one batch": ours(batch_size=len(train)),
-        "spams.trainDL, 8 non-zeros": train_dl(3, 8),
-        "spams.trainDL, L1 of 0.1": train_dl(2, 0.1),
-        "dictlearn, 10 iterations": dictlearn,
+def compare_l0(train, test):
+    def error(atoms):
+        codes = OMPEncoder(
+            atoms, n_nonzero_coefs=8, selection="residual"
+        ).fit_transform(test)
+        return np.sum((codes @ atoms - test) ** 2) / len(test)
+
+    ours = partial(learn, KSVDDictionary, n_nonzero_coefs=8)
+    ours(train[:5000], max_iter=10)  # Compile.
+    calls = {
+        "KSVDDictionary, 1 pass": partial(ours, train, max_iter=1),
+        "KSVDDictionary": partial(ours, train),
+        "spams.trainDL": partial(train_dl, train, mode=3, lambda1=8),
     }
-)
-print(f"{'':28}{'time':>8}  error by correlation, by residual")
-for name, atoms in results.items():
-    errors = [f"{error(atoms, rule):.2%}" for rule in ("correlation", "residual")]
-    print(f"{name:28}{times[name]:6.2f} s  {', '.join(errors)}")
+    report("Squared error with 8 non-zeros", calls, error)
+
+
+def compare_l1(train, test, alpha, positive):
+    def cost(atoms):
+        coder = CGSparseCoder(normalize(atoms), l1_penalty=2 * alpha, positive=positive)
+        codes = coder.fit_transform(test)
+        error = np.sum((coder.inverse_transform(codes) - test) ** 2)
+        return (error + 2 * alpha * abs(codes).sum()) / len(test)
+
+    signs = {"positive_code": positive, "positive_dict": positive}
+    ours = partial(learn, L1Dictionary, l1_penalty=2 * alpha, **signs)
+    ours(train[:500], max_iter=1)  # Compile.
+    theirs = MiniBatchDictionaryLearning(
+        256, alpha=alpha, max_iter=1, fit_algorithm="cd", random_state=0, **signs
+    )
+    calls = {
+        "L1Dictionary, 1 pass": partial(ours, train, max_iter=1),
+        "L1Dictionary, 3 passes": partial(ours, train, max_iter=3),
+        "L1Dictionary": partial(ours, train),
+        "spams.trainDL": partial(
+            train_dl, train, lambda1=alpha, posAlpha=positive, posD=positive
+        ),
+        "scikit-learn, 10,000 rows": lambda: theirs.fit(train[:10_000]).components_,
+    }
+    report(f"L1 cost, {'non-negative' if positive else 'signed'}", calls, cost)
+
+
+def recover(n_atoms, length, n_rows, count, seed):
+    """Return how many planted atoms default K-SVD finds, in noise of 0.01."""
+    rng = np.random.default_rng(seed)
+    atoms = normalize(rng.normal(size=(n_atoms, length)))
+    chosen = [rng.choice(n_atoms, count, replace=False) for _ in range(n_rows)]
+    rows = np.array(
+        [rng.normal(rng.normal(size=count) @ atoms[own], 0.01) for own in chosen]
+    )
+    ksvd = KSVDDictionary(
+        n_atoms, n_nonzero_coefs=count, n_jobs=args.threads, random_state=seed
+    )
+    return int((abs(atoms @ ksvd.fit(rows).components_.T).max(axis=1) > 0.99).sum())
+
+
+threadpool_limits(args.threads)
+warnings.filterwarnings("ignore", module="sklearn")
+if args.large:
+    print("Recovered of 2,048:", recover(2048, 384, 40_000, 8, 100))
+else:
+    rng = np.random.default_rng(0)
+    sources = data.coffee(), data.rocket(), data.immunohistochemistry()
+    train = normalize(sample_patches(sources, 64, 40_000, rng))
+    sources = data.astronaut(), data.chelsea(), data.stereo_motorcycle()[0]
+    test = normalize(sample_patches(sources, 64, 10_000, rng))
+    compare_l0(train, test)
+    compare_l1(train, test, 0.15, positive=False)
+    compare_l1(abs(train), abs(test), 0.05, positive=True)
+    print("Recovered of 40:", [recover(40, 20, 2000, 3, s) for s in range(100, 108)])
