@@ -38,8 +38,8 @@ def train_dl(rows, **options):
 def report(title, calls, score):
     times, results = race(calls, rounds=2, seconds=1)
     print(title)
-    for name, atoms in results.items():
-        print(f"  {name:28}{times[name]:6.2f} s  {score(atoms):.4f}", flush=True)
+    for name, seconds in times.items():
+        print(f"  {name:28}{seconds:6.2f} s  {score(results[name]):.4f}", flush=True)
 
 
 def compare_l0(train, test):

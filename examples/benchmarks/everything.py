@@ -124,6 +124,7 @@ def cases(X):
         "atoms by contrast": spc.RandomPatchDictionary(32, sampling="contrast"),
         "DCT": spc.DCTDictionary(),
         "K-SVD": spc.KSVDDictionary(32, max_iter=2),
+        "L1 learning": spc.L1Dictionary(32, max_iter=2),
     }
     for name, learner in learners.items():
         yield f"{name} fit", partial(learner.fit, patches), None

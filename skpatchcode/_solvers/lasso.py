@@ -6,7 +6,8 @@ import numpy as np
 
 from .coder import Coder, Encoding
 from .cpu.fletcher_reeves import descend, dump_smallest
-from .cpu.lasso import Problem, minimise
+from .cpu.lasso import minimise
+from .cpu.pricing import Problem
 
 VARIANTS = ("orthant", "paper")
 
