@@ -12,9 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..._kernels.jit import aligned_empty, inline, kernel, read_only
-from ..._kernels.lanes import (
-    padded,
-)
+from ..._kernels.lanes import padded
 from ..._kernels.products import BLOCK, correlate, correlate_one, dot, empty_products
 from ..atoms import Atoms
 from ..codes import Codes, append_row, empty_codes, fill_rows
@@ -169,7 +167,8 @@ def _minimise_row(
     if is_narrow and not 1e-25 < norm < 1e32:  # Well within float32's range.
         return 0, _TOO_HARD
     rank = len(unit) if problem.l2_penalty else min(rank, len(unit))
-    tolerance = problem.tol * bound if bound else 2 * problem.eps * norm
+    is_penalised = bound > 0 or problem.l2_penalty > 0
+    tolerance = problem.tol * bound if is_penalised else 2 * problem.eps * norm
     # Rounding errors grow with ‖x‖ + ‖s‖₁, the size, and add up along the row.
     doubt_per_size = 2 * eps * (8 + math.sqrt(len(row)))
     max_size = bound / (2 * doubt_per_size if is_narrow else 2 * eps * _CLEARANCE)
