@@ -49,7 +49,8 @@ def empty_set(capacity: int, table_width: int, dtype: np.dtype) -> ActiveSet:
     # One more cache line per row spreads a column over the cache's sets.
     rows = aligned_empty((5 + capacity, size + 8), np.float64)
     table = aligned_empty((capacity, table_width), dtype)
-    return ActiveSet(np.empty(capacity, np.uint32), *rows[:5, :size], rows[5:], table)
+    atoms = np.empty(capacity, np.uint32)
+    return ActiveSet._make([atoms, *rows[:5, :size], rows[5:], table])
 
 
 @inline
@@ -147,14 +148,14 @@ def _advance(active: ActiveSet, count: int, sign: float, reach: float) -> tuple:
 
 
 @inline
-def _drop(active: ActiveSet, count: int, j: int) -> float:
-    """Take the ``j``-th atom out, and move the last one to its place.
+def _drop(active: ActiveSet, count: int, place: int) -> float:
+    """Take the atom at ``place`` out, and move the last one to its place.
 
     The inverse is then owed the outer product of ``column``, times the result. That is
     left to the caller, since two such updates in one sweep cost no more than one.
     """
     inverse, column, direction = active.inverse, active.column, active.direction
-    j, last = np.uintp(j), np.uintp(count - 1)
+    j, last = np.uintp(place), np.uintp(count - 1)
     pivot = inverse[j, j]
     share = direction[j] / pivot
     for at in range(0, count, width(column)):

@@ -83,13 +83,16 @@ def _solve(
     tables = _Tables(atoms.double.unit, coarse.panels, coarse.gram)
     dtype, n_candidates = coarse.dtype, padded(_N_CANDIDATES, coarse.dtype)
     products = empty_products(tables.panels, BLOCK + 1)
+    per_candidate = aligned_empty((3, n_candidates), dtype)
     scratch = Scratch(
         np.empty((BLOCK, rows.shape[1]), dtype),
         products[1:],
         products[0],
         np.empty(capacity, dtype),
         np.empty(n_candidates, np.uint32),
-        *aligned_empty((3, n_candidates), dtype),
+        per_candidate[0],
+        per_candidate[1],
+        per_candidate[2],
         np.empty(rows.shape[1]),
     )
     active = empty_set(capacity, n_candidates, dtype)
@@ -174,7 +177,7 @@ def _minimise_row(
     max_size = bound / (2 * doubt_per_size if is_narrow else 2 * eps * _CLEARANCE)
     max_size = max_size if bound else _CLEARANCE * norm
 
-    count = steps = np.int64(0)  # For a literal, Numba would compile each helper twice.
+    count = steps = int(np.int64(0))  # A literal would compile each helper twice.
     careful, last_drift, moved = has_gaps, np.inf, np.inf
     for _ in range(_MAX_ROUNDS * max(len(row), len(active.atoms))):
         size = norm

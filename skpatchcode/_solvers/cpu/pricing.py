@@ -226,7 +226,7 @@ def overlap_candidate(
     slot: int, active: ActiveSet, count: int, scratch: Scratch
 ) -> int:
     """Close a candidate and write its overlaps; return its atom."""
-    atom, scratch.is_open[slot] = np.int64(scratch.candidates[slot]), 0
+    atom, scratch.is_open[slot] = int(np.int64(scratch.candidates[slot])), 0
     for j in range(count):
         active.overlaps[j] = active.table[j, np.uintp(slot)]
     return atom
