@@ -116,7 +116,7 @@ def _launch(
     # Under a limit on the residual or the gain, most rows stop long before `depth`.
     usual = depth if goals is None and gains is None else min(depth, 8)
     table_bytes = depth * atoms.width * rows.itemsize
-    n_warps = _count_warps(atoms.width * rows.itemsize, usual)
+    n_warps, held, unroll = _tune(atoms.width * rows.itemsize, usual)
     n_programs = min(
         _WARPS_PER_PROCESSOR // n_warps * _count_processors(rows.device),
         triton.cdiv(n_rows, CLAIM.value),
@@ -138,16 +138,21 @@ def _launch(
         DEPENDENT=dependent,
         NEGLIGIBLE=negligible,
         BY_RESIDUAL=rules.by_residual,
+        HELD=held,
+        UNROLL=unroll,
         num_warps=n_warps,
     )
     return _Padded(counts, active, weights, gains, next_gain)
 
 
-def _count_warps(row_bytes: int, depth: int) -> int:
-    """Return a program's warps: more for a large table, so that fewer share a cache."""
+def _tune(row_bytes: int, depth: int) -> tuple[int, int, int]:
+    """Return a program's warps, ``HELD`` and ``UNROLL``, as timed best on an H100."""
     row_bytes = triton.next_power_of_2(row_bytes)
-    bytes_per_warp = 2048 if row_bytes * depth <= 2**15 else 512
-    return min(triton.cdiv(row_bytes, bytes_per_warp), 16)
+    if row_bytes * depth <= 2**15:
+        return min(triton.cdiv(row_bytes, 2048), 16), 0, 2
+    # A large table gets more warps, so that fewer tables share a cache.
+    n_warps = min(triton.cdiv(row_bytes, 1024), 16)
+    return n_warps, 8 if n_warps <= 4 else 0, 4
 
 
 def _count_processors(device: torch.device) -> int:

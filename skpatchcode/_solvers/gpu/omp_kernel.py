@@ -2,7 +2,8 @@
 
 A program codes one row at a time, with its correlations in registers. The inner
 products of the orthonormalised atoms with every atom go to a table of the program's
-own, which it uses again for each row, so that the table stays in cache.
+own, which it uses again for each row, so that the table stays in cache. The table's
+first rows are read at every step, so a large one also keeps those in registers.
 """
 
 import triton
@@ -45,13 +46,16 @@ def pursue_rows(
     DEPENDENT: tl.constexpr,
     NEGLIGIBLE: tl.constexpr,
     BY_RESIDUAL: tl.constexpr,
+    HELD: tl.constexpr,
+    UNROLL: tl.constexpr,
 ) -> None:
     """Write each row's atoms and weights, in the order chosen, ``depth`` to a row.
 
     ``ATOMS`` and ``STEPS`` are ``WIDTH`` and ``depth`` rounded up to powers of two.
     ``goals`` is None without a limit on the residual. ``max_atoms``, ``min_gains``,
     ``out_gains`` and ``out_next_gain`` are None outside the budget rule. A count of -1
-    means that float32 is too coarse for the row.
+    means that float32 is too coarse for the row. ``HELD`` rows of the table stay in
+    registers, and the others are read ``UNROLL`` at a time.
     """
     atoms, steps = tl.arange(0, ATOMS), tl.arange(0, STEPS)
     table = tables + tl.program_id(0).to(tl.int64) * depth * WIDTH
@@ -65,6 +69,10 @@ def pursue_rows(
             active = tl.full((STEPS,), -1, tl.int32)
             projections = tl.zeros((STEPS,), correlations.dtype)
             inverse_pivots = tl.zeros((STEPS,), correlations.dtype)
+            if HELD:
+                held = ()
+                for _ in tl.static_range(HELD):
+                    held += (tl.zeros_like(correlations),)
 
             energy = tl.load(energies + i)
             residual, least_gain = energy, 2 * energy
@@ -149,11 +157,18 @@ def pursue_rows(
                         going &= (residual > goal) | (goal == 0)
 
                 if going & independent:
-                    overlaps = _orthogonalise(overlaps, table, atom, count - 1, WIDTH)
-                    overlaps *= inverse_pivot
-                    tl.store(
-                        table + (count - 1) * WIDTH + atoms, overlaps, atoms < WIDTH
+                    j, rest = count - 1, table + HELD * WIDTH
+                    for m in tl.static_range(HELD):
+                        overlaps -= (
+                            tl.load(table + m * WIDTH + atom, m < j, 0) * held[m]
+                        )
+                    overlaps = _orthogonalise(
+                        overlaps, rest, atom, j - HELD, WIDTH, UNROLL
                     )
+                    overlaps *= inverse_pivot
+                    if HELD:
+                        held = _replace(held, j, overlaps, HELD)
+                    tl.store(table + j * WIDTH + atoms, overlaps, atoms < WIDTH)
                     tl.debug_barrier()  # Other threads read these entries.
                     correlations -= overlaps * projection
                     if BY_RESIDUAL:
@@ -184,13 +199,29 @@ def _orthogonalise(
     atom: tl.tensor,
     count: tl.tensor,
     WIDTH: tl.constexpr,
+    UNROLL: tl.constexpr,
 ) -> tl.tensor:
     """Take the first ``count`` orthonormalised atoms out of an atom's Gram row."""
     atoms = tl.arange(0, overlaps.shape[0])
-    for m in tl.range(count, loop_unroll_factor=2):
-        earlier = table + m * WIDTH
-        overlaps -= tl.load(earlier + atom) * tl.load(earlier + atoms, atoms < WIDTH, 0)
+    for start in range(0, count, UNROLL):
+        for offset in tl.static_range(UNROLL):
+            m = start + offset
+            # Steps go to and fro, so that each begins with what the last left in cache.
+            earlier = table + tl.where(count % 2 == 1, count - 1 - m, m) * WIDTH
+            values = tl.load(earlier + atoms, atoms < WIDTH * (m < count), 0)
+            overlaps -= tl.load(earlier + atom, m < count, 0) * values
     return overlaps
+
+
+@triton.jit
+def _replace(
+    held: tl.tuple, j: tl.tensor, new: tl.tensor, HELD: tl.constexpr
+) -> tl.tuple:
+    """Return the rows with a new ``j``-th: registers take no index but a constant."""
+    rows = ()
+    for m in tl.static_range(HELD):
+        rows += (tl.where(j == m, new, held[m]),)
+    return rows
 
 
 @triton.jit
