@@ -72,7 +72,7 @@ def pursue_rows(
             if HELD:
                 held = ()
                 for _ in tl.static_range(HELD):
-                    held += (tl.zeros_like(correlations),)
+                    held += (tl.zeros_like(correlations),)  # type: ignore[assignment]
 
             energy = tl.load(energies + i)
             residual, least_gain = energy, 2 * energy
@@ -220,7 +220,7 @@ def _replace(
     """Return the rows with a new ``j``-th: registers take no index but a constant."""
     rows = ()
     for m in tl.static_range(HELD):
-        rows += (tl.where(j == m, new, held[m]),)
+        rows += (tl.where(j == m, new, held[m]),)  # type: ignore[assignment]
     return rows
 
 
