@@ -1,6 +1,6 @@
-"""Compare encoders on CIFAR-10, with the features of Coates and Ng.
+"""Classify CIFAR-10 from stacked features, or from one layer with any encoder.
 
-    python examples/cifar10.py cifar-10-binary.tar.gz --encoders threshold
+    python examples/cifar10.py cifar-10-binary.tar.gz --mirror
 
 The path is one of:
 
@@ -27,6 +27,7 @@ from skpatchcode import (
     OMPEncoder,
     PooledPatchFeatures,
     RandomPatchDictionary,
+    StackedPatchFeatures,
 )
 
 ENCODERS = {
@@ -80,14 +81,20 @@ def read_idx(folder, part):
         yield np.frombuffer(content, np.uint8, offset=4 + 4 * n_axes).reshape(shape)
 
 
-def evaluate(encoder, dataset, n_atoms, ridge):
+def make_features(name, options):
+    shared = {"mirror": options.mirror, "random_state": 0}
+    if name == "stacked":
+        sizes = 3, *[2] * (len(options.layers) - 1)
+        return StackedPatchFeatures(options.layers, sizes, **shared)
+    if ENCODERS[name] is None:
+        return PooledPatchFeatures(n_components=options.atoms, **shared)
+    coder = make_pipeline(RandomPatchDictionary(options.atoms), ENCODERS[name])
+    return PooledPatchFeatures(coder, split_sign=True, **shared)
+
+
+def evaluate(features, dataset, ridge):
     """Return the test accuracy, and the seconds for the features and the classifier."""
     train_images, train_labels, test_images, test_labels = dataset
-    if encoder is None:
-        features = PooledPatchFeatures(n_components=n_atoms, random_state=0)
-    else:
-        coder = make_pipeline(RandomPatchDictionary(n_atoms), encoder)
-        features = PooledPatchFeatures(coder, split_sign=True, random_state=0)
     classifier = make_pipeline(
         StandardScaler(copy=False), RidgeClassifier(ridge, copy_X=False)
     )
@@ -103,9 +110,21 @@ def main(arguments=None):
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("path", type=Path)
-    parser.add_argument("--encoders", nargs="+", choices=ENCODERS, default=ENCODERS)
+    parser.add_argument(
+        "--encoders",
+        nargs="+",
+        choices=["stacked", *ENCODERS],
+        default=["stacked"],
+        help="default: stacked; the others have one layer",
+    )
+    parser.add_argument(
+        "--layers", type=int, nargs="+", default=[400, 1600], help="default: 400 1600"
+    )
     parser.add_argument("--atoms", type=int, default=1600, help="default: 1600")
-    parser.add_argument("--ridge", type=float, default=300, help="default: 300")
+    parser.add_argument(
+        "--mirror", action="store_true", help="add the mirror's features"
+    )
+    parser.add_argument("--ridge", type=float, default=750, help="default: 750")
     parser.add_argument("--train", type=int, help="use only this many training images")
     options = parser.parse_args(arguments)
     try:
@@ -117,7 +136,7 @@ def main(arguments=None):
     print(f"{len(dataset[0]):,} training and {len(test[0]):,} test images")
     print("encoder    accuracy  features  classifier")
     for name in options.encoders:
-        row = evaluate(ENCODERS[name], dataset, options.atoms, options.ridge)
+        row = evaluate(make_features(name, options), dataset, options.ridge)
         print("{:10} {:8.2%} {:7.1f} s {:9.1f} s".format(name, *row), flush=True)
 
 

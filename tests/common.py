@@ -38,10 +38,10 @@ def patch_problem(n_rows=300, n_atoms=150):
     return rows[:n_rows], atoms
 
 
-def bells(n_patches, n_cells):
-    """Return a row of Gaussian weights per cell: σ is 0.6 cells, cut off at 2.5σ."""
+def bells(n_patches, n_cells, sigma=0.6):
+    """Return a row of Gaussian weights per cell, cut off at 2.5σ."""
     places = (np.arange(n_patches) + 0.5) * n_cells / n_patches
-    distances = np.abs(places - np.arange(n_cells)[:, None] - 0.5) / 0.6
+    distances = np.abs(places - np.arange(n_cells)[:, None] - 0.5) / sigma
     return np.exp(-0.5 * distances**2) * (distances < 2.5 + 1e-9)
 
 

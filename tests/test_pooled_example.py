@@ -74,6 +74,8 @@ def test_the_python_version_is_refused(tmp_path, capsys):
 
 
 def test_every_encoder_is_scored(tmp_path, dataset, capsys):
-    cifar10.main([str(write_npz(tmp_path, dataset)), "--atoms", "8", "--ridge", "1"])
+    names = ["stacked", "threshold", "omp", "cg"]
+    options = ["--layers", "4", "8", "--atoms", "8", "--ridge", "1", "--mirror"]
+    cifar10.main([str(write_npz(tmp_path, dataset)), *options, "--encoders", *names])
     rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[2:]]
-    assert rows == [[name, "100.00%"] for name in ("threshold", "omp", "cg")]
+    assert rows == [[name, "100.00%"] for name in names]

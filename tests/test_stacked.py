@@ -33,7 +33,7 @@ def noise(*shape):
 
 
 def average(codes, grid):
-    down, across = (bells(*pair) for pair in zip(codes.shape, grid, strict=False))
+    down, across = (bells(*pair, 0.5) for pair in zip(codes.shape, grid, strict=False))
     sums = np.einsum("ry,cx,yxk->rck", down, across, codes, optimize=True)
     return sums / np.outer(down.sum(axis=1), across.sum(axis=1))[..., None]
 
@@ -47,14 +47,14 @@ def layer_codes(step, i, image):
     atoms = step.components_[i].astype(float)
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     responses = (patches - step.means_[i]) @ step.whitenings_[i] @ atoms.T
-    return np.maximum(np.dstack([responses, -responses]) - 0.25, 0)
+    return np.maximum(np.dstack([responses, -responses]) - (0.1 if i else 0.5), 0)
 
 
 def reference(step, image):
     """Return an image's features, and each layer's map before it is projected."""
     image, features, maps = np.atleast_3d(image).astype(float), [], []
     for i in range(len(step.components_)):
-        codes = layer_codes(step, i, image)
+        codes = layer_codes(step, i, image) ** 2
         if i < len(step.projections_):
             grid = [max(round(n / 2.5), min(n, 6)) for n in codes.shape[:2]]
             maps.append(codes := average(codes, grid))
@@ -100,7 +100,7 @@ def test_maps_are_projected_on_their_principal_components():
     maps = [reference(step, image)[1][0].reshape(-1, 100) for image in images]
     roots = np.sqrt(np.vstack(maps))
     assert_allclose(step.map_means_[0], roots.mean(axis=0), atol=1e-7)
-    variances = np.linalg.eigvalsh(np.cov(roots.T))[:-81:-1]
+    variances = np.linalg.eigvalsh(np.cov(roots.T))[:-49:-1]
     projected = np.cov(step.projections_[0] @ roots.T)
     assert_allclose(projected, np.diag(variances), atol=1e-7)
 
@@ -150,6 +150,16 @@ def test_every_form_of_a_stack_gives_equal_features():
         assert_array_equal(small(n_jobs=3).fit_transform(form), expected)
 
 
+def test_atoms_are_never_stale():
+    images, step = noise(2, 12, 12), small()
+    before = step.fit_transform(images)
+    with pytest.raises(ValueError, match="read-only"):
+        step.components_[1][:] = 0
+    step.components_ = [step.components_[0], step.components_[1][::-1]]
+    last = np.s_[:, -10:]
+    assert_allclose(step.transform(images)[last], before[last][:, ::-1], 1e-5)
+
+
 def test_constant_images_give_finite_features():
     flat, step = np.full((2, 12, 12), 7, np.uint8), small()
     assert np.isfinite(step.fit_transform(flat)).all()
@@ -179,7 +189,7 @@ def test_no_map_of_a_large_image_is_whole():
         ({"n_components": (5000, 4)}, "the others 4,096"),
         ({"n_components": (4, 10**6)}, "n_components.*too large"),
         ({"patch_size": (3, 1.5)}, "Each of patch_size must be"),
-        ({"patch_size": (3, 11)}, "can be whitened"),
+        ({"patch_size": (3, 14)}, "can be whitened"),
         ({"patch_size": (9, (2, 5))}, "Image 0 is 12×12.*at least 10×13"),
         ({"mirror": "yes"}, "mirror must be True or False"),
     ],

@@ -1,11 +1,10 @@
-"""Time PooledPatchFeatures.transform beside NumPy, PyTorch and a bare matrix product.
+"""Time PooledPatchFeatures.transform beside NumPy, PyTorch and StackedPatchFeatures.
 
-All work in float32, on every core, with the same 1,600 atoms. The peers are given the
-whitening already folded into the atoms, and batches that stay in cache.
+All work in float32, on every core. The peers have the same 1,600 atoms, with the
+whitening already folded in, and batches that stay in cache.
 """
 
 from functools import partial
-from unittest import mock
 
 import numpy as np
 import torch
@@ -15,9 +14,7 @@ from skimage import data
 from sklearn.feature_extraction.image import extract_patches_2d
 from torch.nn import functional
 
-from skpatchcode import PooledPatchFeatures
-from skpatchcode._features import kernels as pooling
-from skpatchcode._features import toom_cook
+from skpatchcode import PooledPatchFeatures, StackedPatchFeatures
 
 # Patches in a peer's batch. Larger and smaller ones were slower.
 BATCH = 400
@@ -74,46 +71,40 @@ def with_torch(model, filters, biases, images):
     return out.flatten(1).numpy()
 
 
-def without_toom_cook(model, images):
-    def plain(height, row_length, adjacent):
-        return toom_cook.choose_scheme(height, row_length, False)
-
-    with mock.patch.object(pooling, "choose_scheme", plain):
-        return model.transform(images)
-
-
-def product_rate():
-    """Return the multiply-adds a second of the best large float32 matrix product."""
-    a = np.random.default_rng(0).random((3072, 3072), np.float32)
-    b = torch.from_numpy(a)
-    times, _ = race({"NumPy": lambda: a @ a, "PyTorch": lambda: b @ b}, rounds=6)
-    return 3072**3 / min(times.values())
-
-
-def compare(name, images, size, limit):
-    model, plain = (
-        PooledPatchFeatures(patch_size=size, max_patches=10_000, random_state=0).fit(
-            images if images.size > 10_000 else crops(50, 32)
-        )
-        for _ in range(2)
-    )
+def compare(name, images, size):
+    model = PooledPatchFeatures(patch_size=size, max_patches=10_000, random_state=0)
+    model.fit(images if images.size > 10_000 else crops(50, 32))
     filters, biases = fold(model)
     calls = {
         "ours": partial(model.transform, images),
-        "ours, plain product": partial(without_toom_cook, plain, images),
         "NumPy": partial(with_numpy, model, filters, biases, images),
         "PyTorch": partial(with_torch, model, filters, biases, images),
     }
     times, results = race(calls, rounds=4, seconds=1)
-    n_patches = (images.shape[1] - size + 1) * (images.shape[2] - size + 1)
-    print(
-        f"{name}; the product allows {limit / n_patches / filters.size:,.1f} a second"
-    )
+    print(name)
     for label, seconds in times.items():
         error = np.abs(results[label] - results["ours"]).max() / results["ours"].max()
         print(
             f"  {label:20} {len(images) / seconds:9,.1f} images a second  "
             f"{seconds / times['ours']:5.2f}x our time  differs by {error:.0e}"
+        )
+
+
+def compare_stacks(images):
+    models = {
+        "pooled": PooledPatchFeatures(random_state=0),
+        "(100, 400)": StackedPatchFeatures((100, 400), mirror=True, random_state=0),
+        "(400, 1600)": StackedPatchFeatures(mirror=True, random_state=0),
+    }
+    calls = {
+        name: partial(m.fit(images).transform, images) for name, m in models.items()
+    }
+    times, _ = race(calls, rounds=5, seconds=5)
+    print(f"Stacks with the mirror, on {len(images)} images")
+    for name, seconds in times.items():
+        print(
+            f"  {name:20} {len(images) / seconds:9,.1f} images a second  "
+            f"{seconds / times['pooled']:5.2f}x the time"
         )
 
 
@@ -125,10 +116,9 @@ def crops(count, side):
 
 
 if __name__ == "__main__":
-    limit = product_rate()
-    print(f"Matrix product: {2 * limit / 1e9:.0f} GFLOP/s")
-    compare("500 colour 32×32, 6×6 patches", crops(500, 32), 6, limit)
-    compare("One colour 32×32, 6×6 patches", crops(1, 32), 6, limit)
-    compare("One colour 512×512, 6×6 patches", data.astronaut()[None], 6, limit)
-    compare("30 colour 96×96, 8×8 patches", crops(30, 96), 8, limit)
-    compare("500 grey 28×28, 6×6 patches", crops(500, 28)[..., 1:2], 6, limit)
+    compare_stacks(crops(200, 32))
+    compare("500 colour 32×32, 6×6 patches", crops(500, 32), 6)
+    compare("One colour 32×32, 6×6 patches", crops(1, 32), 6)
+    compare("One colour 512×512, 6×6 patches", data.astronaut()[None], 6)
+    compare("30 colour 96×96, 8×8 patches", crops(30, 96), 8)
+    compare("500 grey 28×28, 6×6 patches", crops(500, 28)[..., 1:2], 6)

@@ -1,4 +1,4 @@
-"""Measure the memory that PooledPatchFeatures needs beyond its input and output.
+"""Measure the memory that the feature extractors need beyond their input and output.
 
 Each case runs in a new process, and reads the peak resident size from Linux's /proc.
 Loading the compiled kernels is counted.
@@ -6,20 +6,19 @@ Loading the compiled kernels is counted.
 
 import re
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from skpatchcode import OMPEncoder, PooledPatchFeatures, RandomPatchDictionary
+from skpatchcode import OMPEncoder, PooledPatchFeatures, StackedPatchFeatures
 
-OMP = OMPEncoder(RandomPatchDictionary(400), n_nonzero_coefs=2)
-CASES = [
-    (None, (5_000, 32, 32, 3)),
-    (None, (50_000, 32, 32, 3)),
-    (None, (1, 3000, 4000, 3)),
-    (OMP, (5_000, 32, 32, 3)),
-    (OMP, (1, 3000, 4000, 3)),
-]
+MODELS = {
+    "stacked": StackedPatchFeatures(mirror=True),
+    "pooled": PooledPatchFeatures(),
+    "omp": PooledPatchFeatures(OMPEncoder(n_nonzero_coefs=2), split_sign=True),
+}
+SHAPES = [(50_000, 32, 32, 3), (1, 3000, 4000, 3)]
 
 
 def megabytes(field):
@@ -27,17 +26,16 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) * 1024 / 1e6
 
 
-def measure(encoder, shape):
+def measure(name, shape):
     images = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     before = megabytes("VmRSS")
-    model = PooledPatchFeatures(encoder, split_sign=True, random_state=0)
+    model = MODELS[name].set_params(random_state=0)
     output = model.fit_transform(images).nbytes / 1e6
     extra = megabytes("VmHWM") - before - output
-    name = "default" if encoder is None else "OMP"
     return f"{name:8} {shape!s:20} output {output:6,.0f} MB, and {extra:4.0f} MB more"
 
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        for line in pool.map(measure, *zip(*CASES, strict=True)):
+        for line in pool.map(measure, *zip(*product(MODELS, SHAPES), strict=True)):
             print(line, flush=True)

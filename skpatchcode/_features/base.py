@@ -37,6 +37,11 @@ class FeatureExtractor(MatrixOutputMixin, ContainerTransformer):
             return map_chunks(self, "_transform", X, (math.prod(job.shape),))
         return pool_images(images, job, n_jobs, self.verbose)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name.endswith("_"):  # The filters are made from the fitted attributes.
+            self.__dict__.pop("_fused", None)
+        super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, object]:
         return {k: v for k, v in super().__getstate__().items() if k != "_fused"}
 

@@ -16,7 +16,7 @@ from .._steps.encoders.threshold import SoftThresholdEncoder
 #: The steps that give a coder.
 Native = Encoder | Dictionary
 #: Coates and Ng's atoms and threshold.
-N_ATOMS, ALPHA = 1600, 0.25
+_N_ATOMS, ALPHA = 1600, 0.25
 
 
 def check_encoder(encoder: BaseEstimator | None, device: str) -> None:
@@ -49,7 +49,7 @@ def default_encoder(
 ) -> SoftThresholdEncoder:
     """Return Coates and Ng's encoder, fitted: random patches and a soft threshold."""
     if patches.any():
-        atoms = draw_atoms(patches, n_atoms or N_ATOMS, rng)
+        atoms = draw_atoms(patches, n_atoms or _N_ATOMS, rng)
     else:  # Flat images have nothing to draw, so single pixels serve.
         atoms = np.eye(patches.shape[1], dtype=patches.dtype)[:n_atoms]
     unit = math.sqrt(row_energies(patches).sum() / patches.size) if is_raw else 1

@@ -23,12 +23,17 @@ class FusedPooler:
     That equals the whitener followed by the coder. The filters apply to raw pixels, and
     the levels, one per sign and filter, hold the threshold and the whitener's mean.
     ``gain`` is ``1 / sqrt(variance + variance_floor)``, or 1 if the floor is zero.
+    With ``squares``, each code is squared before it is pooled.
     """
 
     max_patches, max_values = 96 * 96, 2**20
 
     def __init__(
-        self, patch_shape: tuple[int, ...], whitener: Whitener, coder: ThresholdCoder
+        self,
+        patch_shape: tuple[int, ...],
+        whitener: Whitener,
+        coder: ThresholdCoder,
+        squares: bool = False,
     ) -> None:
         filters, biases = coder.atoms.double.unit, np.zeros(len(coder.atoms.source))
         if whitener.mean is not None and whitener.matrix is not None:
@@ -38,13 +43,10 @@ class FusedPooler:
             filters = filters - filters.mean(axis=1, keepdims=True)
         self.filters = filters.reshape(len(filters), *patch_shape[:2], -1)
         self.levels = coder.alpha + np.outer([1, -1][: 1 + coder.split_sign], biases)
-        self.variance_floor, self.n_codes = (
-            whitener.variance_floor or 0.0,
-            coder.n_codes,
-        )
-        self._bank = cache(
-            partial(pack_filters, self.filters, self.levels, self.variance_floor)
-        )
+        self.variance_floor = whitener.variance_floor or 0.0
+        self.n_codes, self.squares = coder.n_codes, squares
+        tables = self.filters, self.levels, self.variance_floor, squares
+        self._bank = cache(partial(pack_filters, *tables))
 
     def on(self, device: str) -> Pooler:
         """Return the same pooler on a device."""

@@ -12,8 +12,8 @@ from .._tiling.grid import Size, grid_shape, grid_starts
 
 # The longest row: 64 MiB in float32, and far more columns than a classifier takes.
 _MAX_FEATURES = 2**24
-#: A Gaussian window's σ, in cells. It was the best on CIFAR-10.
-SIGMA = 0.6
+# A single layer's Gaussian windows have this σ, in cells: 0.5 is worse on CIFAR-10.
+_SIGMA = 0.6
 # A Gaussian window ends this many σ from its centre, where 99% of it is inside.
 _REACH = 2.5
 
@@ -39,7 +39,7 @@ def box_windows(n_patches: int, n_cells: int) -> csr_array:
     return csr_array((np.ones(n_patches), (cells, np.arange(n_patches))))
 
 
-def gaussian_windows(n_patches: int, n_cells: int, sigma: float = SIGMA) -> csr_array:
+def gaussian_windows(n_patches: int, n_cells: int, sigma: float = _SIGMA) -> csr_array:
     """Centre a bell of height 1 on each of so many equal cells."""
     width = n_patches / n_cells
     centres = (np.arange(n_cells)[:, None] + 0.5) * width - 0.5

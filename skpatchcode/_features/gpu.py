@@ -55,6 +55,7 @@ class GpuPooler:
             *(patches, filters, levels, *map(upload, (*down, *across)), pooled),
             *(*patches.shape[1:], *grid, n_segments, n_filters, filters.shape[1]),
             SIGNS=len(levels),
+            SQUARES=self.fused.squares,
             TAKE_MAX=take_max,
             PATCHES=_PATCHES,
             FILTERS=_FILTERS,
@@ -197,6 +198,7 @@ def _pool(
     n_filters: int,
     width: int,
     SIGNS: tl.constexpr,
+    SQUARES: tl.constexpr,
     TAKE_MAX: tl.constexpr,
     PATCHES: tl.constexpr,
     FILTERS: tl.constexpr,
@@ -232,9 +234,9 @@ def _pool(
             values = tl.load(patches + place[:, None] * length + v[None, :])
             panel = tl.load(filters + v[:, None] * width + f[None, :])
             responses = tl.dot(values, panel, responses, "ieee", out_dtype=above.dtype)
-        positive = _add(positive, responses - above, weight, TAKE_MAX)
+        positive = _add(positive, responses - above, weight, SQUARES, TAKE_MAX)
         if SIGNS == 2:
-            negative = _add(negative, -responses - below, weight, TAKE_MAX)
+            negative = _add(negative, -responses - below, weight, SQUARES, TAKE_MAX)
 
     out = pooled + segment.to(tl.int64) * SIGNS * n_filters + f
     tl.store(out, positive, f < n_filters)
@@ -244,9 +246,14 @@ def _pool(
 
 @triton.jit
 def _add(
-    pooled: tl.tensor, excess: tl.tensor, weight: tl.tensor, TAKE_MAX: tl.constexpr
+    pooled: tl.tensor,
+    excess: tl.tensor,
+    weight: tl.tensor,
+    SQUARES: tl.constexpr,
+    TAKE_MAX: tl.constexpr,
 ) -> tl.tensor:
-    codes = weight[:, None] * tl.maximum(excess, 0)
+    codes = tl.maximum(excess, 0)
+    codes = weight[:, None] * (codes * codes if SQUARES else codes)
     return (
         tl.maximum(pooled, tl.max(codes, 0)) if TAKE_MAX else pooled + tl.sum(codes, 0)
     )

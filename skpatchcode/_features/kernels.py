@@ -29,6 +29,7 @@ class FilterBank(NamedTuple):
     patch_height: int
     row_length: int
     variance_floor: float  # Zero if patches are not normalised.
+    squares: bool  # Whether codes are squared before they are pooled.
 
 
 class _Scratch(NamedTuple):
@@ -44,6 +45,7 @@ def pack_filters(
     weights: np.ndarray,
     levels: np.ndarray,
     variance_floor: float,
+    squares: bool,
     n_points: int,
     dtype: np.dtype,
 ) -> FilterBank:
@@ -62,6 +64,7 @@ def pack_filters(
         height,
         rows.shape[2],
         variance_floor,
+        squares,
     )
 
 
@@ -213,8 +216,9 @@ def _pool_across(
             for patch in range(len(codes)):
                 response = load(responses, (stack - first, patch, 0))
                 response *= gains[stack, patch]
-                store(codes, (patch, column, 0, 0), _positive(response - above))
-                store(codes, (patch, column, 1, 0), _positive(0 - below - response))
+                plus, minus = response - above, 0 - below - response
+                store(codes, (patch, column, 0, 0), _code(plus, bank.squares))
+                store(codes, (patch, column, 1, 0), _code(minus, bank.squares))
             column += 1
             if column == codes.shape[1]:
                 for patch in range(len(codes)):
@@ -265,8 +269,9 @@ def _store_tile(products: np.ndarray, point: int, tile: tuple) -> None:
 
 
 @inline
-def _positive(values: Vector) -> Vector:
-    return where(values > 0, values, 0)
+def _code(excess: Vector, squares: bool) -> Vector:
+    code = where(excess > 0, excess, 0)
+    return code * code if squares else code
 
 
 @inline

@@ -9,16 +9,22 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._kernels.products import pack
+from .._solvers.atoms import Atoms
+from .._solvers.threshold import ThresholdCoder
 from .._tiling.grid import Size, grid_parts
 from .batches import Plan, Pooler, Tile
+from .fused import FusedPooler
 from .geometry import Axis, averaging, gaussian_windows, span
 from .pooling import pool_maps
-from .whitening import multiply
+from .whitening import Whitener, multiply
 
-#: The most channels of a map.
-N_CHANNELS = 80
-# A map has a cell per so many patches along each axis: 12×12 for CIFAR-10.
-_MAP_STEP = 2.5
+# Leave-one-out accuracy on CIFAR-10's training images chose these five.
+#: The most channels of a map. More are slower, and no more accurate.
+N_CHANNELS = 48
+# A map has a cell per so many patches along each axis; a window's σ is in cells.
+_MAP_STEP, _SIGMA = 2.5, 0.5
+# The thresholds on pixels and on maps.
+_PIXEL_ALPHA, _MAP_ALPHA = 0.5, 0.1
 # Small images lose nothing below this many cells, which is all of an 8×8 digit.
 _LEAST_MAP = 6
 
@@ -39,7 +45,7 @@ StackLayout: TypeAlias = tuple[list[LayerAxis], list[LayerAxis]]
 
 
 class Projection:
-    """Takes a map of codes to the leading principal components of its square root."""
+    """Takes a map of squared codes to the leading principal components of its root."""
 
     def __init__(self, components: np.ndarray, mean: np.ndarray) -> None:
         self.components, self.offsets = components, components @ mean
@@ -49,9 +55,17 @@ class Projection:
         """Project (..., code) maps, which are overwritten."""
         rows = np.sqrt(maps, out=maps).reshape(-1, maps.shape[-1])
         products = multiply(rows, self._panels(maps.dtype))[:, : len(self.offsets)]
-        return (products - self.offsets.astype(maps.dtype)).reshape(
-            *maps.shape[:-1], -1
-        )
+        products = products - self.offsets.astype(maps.dtype)
+        return products.reshape(*maps.shape[:-1], -1)
+
+
+def fuse_layer(
+    layer: int, shape: Size, whitener: Whitener, atoms: np.ndarray
+) -> FusedPooler:
+    """Return the pooler of a layer's squared codes."""
+    alpha = _MAP_ALPHA if layer else _PIXEL_ALPHA
+    coder = ThresholdCoder(Atoms(atoms, float), alpha, split_sign=True)
+    return FusedPooler(shape, whitener, coder, squares=True)
 
 
 def output_cells(layer: int) -> int:
@@ -70,8 +84,8 @@ def stack_axis(length: int, sizes: Size, first: int = 0) -> list[LayerAxis]:
     n_patches, later = length - sizes[first] + 1, sizes[first + 1 :]
     least = min(n_patches, max(_LEAST_MAP, least_length(later)))
     n_cells = max(round(n_patches / _MAP_STEP), least) if later else output_cells(first)
-    windows = averaging(gaussian_windows(n_patches, n_cells))
-    output = averaging(gaussian_windows(n_cells, output_cells(first)))
+    windows = averaging(gaussian_windows(n_patches, n_cells, _SIGMA))
+    output = averaging(gaussian_windows(n_cells, output_cells(first), _SIGMA))
     own = LayerAxis(Axis(np.arange(n_patches), sizes[first], 1, windows), output)
     return [own, *stack_axis(n_cells, sizes, first + 1)] if later else [own]
 

@@ -24,7 +24,7 @@ from .batches import Job, Pooler, plan_grid
 from .fused import FusedPooler
 from .geometry import Geometry
 from .stepwise import StepwisePooler
-from .whitening import Whitener, check_whitenable, fit_whitener
+from .whitening import Whitener, check_whitenable, clip_and_find_floor, fit_whitener
 
 
 class PooledPatchFeatures(FeatureExtractor):
@@ -165,7 +165,8 @@ class PooledPatchFeatures(FeatureExtractor):
         patches, owners = sample_patches(images, *geometry[:2], self.max_patches, rng)
         scale: Scale | None = measure_scale(patches)
         is_raw = not (self.normalize or self.whiten)
-        whitener = fit_whitener(patches, self.normalize, self.whiten)
+        floor = clip_and_find_floor(patches)
+        whitener = fit_whitener(patches, floor if self.normalize else None, self.whiten)
         if self.encoder is None:
             encoder = encoders.default_encoder(
                 patches, self.n_components, self.alpha, is_raw, rng
@@ -181,7 +182,6 @@ class PooledPatchFeatures(FeatureExtractor):
                 scale = getattr(encoders.last_step(encoder), "input_scale_", None)
         self.encoder_, self.patch_shape_, self.input_scale_ = encoder, shape, scale
         self.variance_floor_, self.mean_, self.whitening_ = whitener
-        self.__dict__.pop("_fused", None)
         geometry.check_features(self._pooler(patches.dtype).n_codes)
         return self
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -13,29 +14,25 @@ from .._core.dask import load_sample
 from .._core.errors import ParameterError
 from .._core.images import Images, check_layout
 from .._core.levels import measure_scale
-from .._kernels.energy import row_energies
-from .._solvers.atoms import MAX_GRAM_ATOMS, Atoms
+from .._solvers.atoms import MAX_GRAM_ATOMS
 from .._solvers.gpu import find_gpu
-from .._solvers.threshold import ThresholdCoder
 from .._tiling.grid import Size
-from .._tiling.sampling import check_like_sample, runs_of_one_size, sample_patches
-from . import learning
+from .._tiling.sampling import check_like_sample, runs_of_one_size
 from .base import FeatureExtractor, name_columns
 from .batches import Job, Pooler
-from .encoders import ALPHA, check_encoder
+from .encoders import check_encoder
 from .fused import FusedPooler
 from .layers import (
     N_CHANNELS,
     Projection,
+    fuse_layer,
     least_length,
     output_cells,
     plan_stack,
     pool_layers,
 )
-from .whitening import MAX_LENGTH, Whitener, check_whitenable, fit_whitener
-
-# A map's variance floor is this share of its mean square, or else of rounding's.
-_FLOOR_SHARE, _LEAST_ENERGY = 0.1, 1e-6
+from .learning import learn_layers, sample_crops
+from .whitening import MAX_LENGTH, Whitener, check_whitenable
 
 
 class StackedPatchFeatures(FeatureExtractor):
@@ -43,8 +40,8 @@ class StackedPatchFeatures(FeatureExtractor):
 
     Each layer normalises and whitens its patches, and applies a soft threshold to both
     signs of their inner products with learned atoms. A smaller map of those codes is
-    the next layer's image. The features are the square roots of every layer's codes,
-    averaged under a few Gaussian windows. No labels are used.
+    the next layer's image. The features are the root mean squares of every layer's
+    codes, under a few Gaussian windows. No labels are used.
 
     Parameters
     ----------
@@ -74,7 +71,7 @@ class StackedPatchFeatures(FeatureExtractor):
     variance_floors_, means_, whitenings_ : list
         Each layer's normalisation and whitening, as in :class:`PooledPatchFeatures`.
     projections_, map_means_ : list of ndarray
-        Between two layers, a map becomes ``(sqrt(map) - map_mean) @ projection.T``.
+        Between two layers, a map becomes ``(map - map_mean) @ projection.T``.
     input_scale_ : tuple of float
         What tells 0–1 images from 0–255 ones, so that the other scale is refused.
 
@@ -116,42 +113,16 @@ class StackedPatchFeatures(FeatureExtractor):
         shapes = self._check_limits(sizes, images[0].shape[2:])
         _check_holds_layers(images, sizes)
         rng = check_random_state(self.random_state)
-        crops = learning.sample_crops(images, sizes, rng)
-        components, whiteners, projections = [], [], []
-        for i, (n_atoms, shape) in enumerate(
-            zip(self.n_components, shapes, strict=True)
-        ):
-            source = crops if i else images
-            patches, _ = sample_patches(
-                source, sizes[i], (1, 1), learning.N_PATCHES, rng
-            )
-            if i:
-                energy = row_energies(patches).sum() / patches.size
-                floor = _FLOOR_SHARE * max(float(energy), _LEAST_ENERGY)
-            else:
-                floor, scale = None, measure_scale(patches)
-            whiteners.append(fit_whitener(patches, variance_floor=floor))
-            components.append(learning.learn_atoms(patches, n_atoms, self.n_jobs, rng))
-            del patches
-            if i + 1 < len(sizes):
-                pooler = _fuse(shape, whiteners[i], components[i])
-                pool = partial(
-                    learning.pool_crops, crops, pooler, sizes[i:], self.n_jobs
-                )
-                projections.append(learning.principal_components(pool()))
-                batches = map(Projection(*projections[i]), pool())
-                crops = [crop for batch in batches for crop in batch.astype(np.float32)]
-        self.patch_shapes_, self.components_, self.input_scale_ = (
-            shapes,
-            components,
-            scale,
+        crops = sample_crops(images, sizes, rng)
+        whiteners, self.components_, projections = learn_layers(
+            images, crops, self.n_components, shapes, self.n_jobs, rng
         )
+        self.patch_shapes_, self.input_scale_ = shapes, measure_scale(crops)
         self.variance_floors_ = [each.variance_floor for each in whiteners]
         self.means_ = [each.mean for each in whiteners]
         self.whitenings_ = [each.matrix for each in whiteners]
         self.projections_ = [projection for projection, _ in projections]
         self.map_means_ = [mean for _, mean in projections]
-        self.__dict__.pop("_fused", None)
         return self
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
@@ -176,13 +147,10 @@ class StackedPatchFeatures(FeatureExtractor):
         if self.device != "cpu":
             from . import gpu
 
-            poolers = moved = [
-                gpu.GpuPooler(each, find_gpu(self.device)) for each in fused
-            ]
+            device = find_gpu(self.device)
+            poolers = moved = [gpu.GpuPooler(each, device) for each in fused]
             pool = partial(gpu.pool_layers, moved, projections)
-        n_features = sum(
-            output_cells(i) ** 2 * p.n_codes for i, p in enumerate(poolers)
-        )
+        n_features = sum(output_cells(i) ** 2 * p.n_codes for i, p in enumerate(fused))
         plan = partial(plan_stack, sizes, poolers, pool)
         job = Job(plan, (n_features,), take_max=False, power=0.5, mirror=self.mirror)
         return self._run(job, X, images, self.n_jobs)
@@ -225,16 +193,17 @@ class StackedPatchFeatures(FeatureExtractor):
 
     @cached_property
     def _fused(self) -> tuple[list[FusedPooler], list[Projection]]:
+        for atoms in self.components_:
+            atoms.flags.writeable = False  # An edit would not reach the filters.
         whiteners = map(Whitener, self.variance_floors_, self.means_, self.whitenings_)
         return (
-            list(map(_fuse, self.patch_shapes_, whiteners, self.components_)),
+            list(
+                map(
+                    fuse_layer, count(), self.patch_shapes_, whiteners, self.components_
+                )
+            ),
             list(map(Projection, self.projections_, self.map_means_)),
         )
-
-
-def _fuse(shape: Size, whitener: Whitener, atoms: np.ndarray) -> FusedPooler:
-    coder = ThresholdCoder(Atoms(atoms, float), ALPHA, split_sign=True)
-    return FusedPooler(shape, whitener, coder)
 
 
 def _check_holds_layers(images: Images, sizes: list[Size]) -> None:

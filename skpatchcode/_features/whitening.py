@@ -59,39 +59,33 @@ def check_whitenable(patch_shape: tuple[int, ...]) -> None:
 
 
 def fit_whitener(
-    patches: np.ndarray,
-    normalize: bool = True,
-    whiten: bool = True,
-    variance_floor: float | None = None,
+    patches: np.ndarray, variance_floor: float | None, whiten: bool = True
 ) -> Whitener:
-    """Learn both steps from a sample of patches, and apply them to it in place."""
-    floor, mean, matrix = variance_floor, None, None
-    if floor is None:
-        pixel_range = _clip_outliers(patches)
-        if normalize:
-            floor = max(_VARIANCE_FLOOR * pixel_range**2, np.finfo(float).tiny)
-    Whitener(floor, None, None).apply(patches)
+    """Learn the whitening from a sample of patches, and apply both steps in place."""
+    mean = matrix = None
+    Whitener(variance_floor, None, None).apply(patches)
     if whiten:
         mean = patches.mean(axis=0, dtype=np.float64)
         centred = (block - mean for block in _blocks(patches))
         scatter = sum(block.T @ block for block in centred)
         variances, axes = np.linalg.eigh(scatter / max(len(patches) - 1, 1))
         # Normalised patches have about unit variance; others bring their own unit.
-        unit = 1.0 if normalize else variances.mean() or 1.0
+        unit = 1.0 if variance_floor else variances.mean() or 1.0
         matrix = (axes / np.sqrt(variances + _RIDGE * unit)) @ axes.T
         Whitener(None, mean, matrix).apply(patches)
-    return Whitener(floor, mean, matrix)
+    return Whitener(variance_floor, mean, matrix)
 
 
-def _clip_outliers(patches: np.ndarray) -> float:
-    """Bring extreme pixels in among the others, and return the width of their bulk."""
+def clip_and_find_floor(patches: np.ndarray) -> float:
+    """Clip extreme pixels, in place, and return Coates and Ng's variance floor."""
     some = patches[:: patches.size // _BLOCK_VALUES + 1]
     low, high = value_range([np.unique(some)])  # Overlapping patches repeat an outlier.
     for block in _blocks(patches) if low < high else []:
         is_outlier = (block < 2 * low - high) | (block > 2 * high - low)
         np.clip(block, low, high, out=block, where=is_outlier)
     low, high = np.quantile(some, [_TAIL, 1 - _TAIL], method="nearest")
-    return float(high) - float(low) or float(np.ptp(patches)) or 1.0
+    width = float(high) - float(low) or float(np.ptp(patches)) or 1.0
+    return max(_VARIANCE_FLOOR * width**2, float(np.finfo(float).tiny))
 
 
 def _blocks(patches: np.ndarray) -> list[np.ndarray]:
