@@ -1,10 +1,9 @@
-"""Time the page from a slider's key press to the new reconstruction on the screen.
+"""Time the page from a change of a control to the new reconstruction on the screen.
 
 Needs the test extra, and chromium on PATH. The page is as it opens: OMP on two test
-images, of which the one shown is 512×512.
+images, of which the one shown is 512×512. Then OMP replaces a run of several minutes.
 """
 
-import argparse
 import re
 import shutil
 import subprocess
@@ -17,7 +16,8 @@ from playwright.sync_api import expect, sync_playwright
 WATCH = """() => { window.shown = new Promise(resolve => {
     const picture = document.querySelector('img[alt=Reconstruction]');
     let start;
-    addEventListener('keydown', e => start = e.timeStamp, {once: true, capture: true});
+    for (const type of ['keydown', 'click'])
+        addEventListener(type, e => start = e.timeStamp, {once: true, capture: true});
     picture.addEventListener('load', async () => {
         await picture.decode();
         requestAnimationFrame(() => requestAnimationFrame(
@@ -37,10 +37,43 @@ def time_slider(page):
     return times[2:]
 
 
+def time_replacement(page):
+    def press(name):
+        page.get_by_role("button", name=name, exact=True).click()
+
+    press("Sparse coding")
+    press("As printed")
+    times = []
+    for count in range(2048, 2042, -1):
+        press("Sparse coding")
+        page.get_by_role("spinbutton", name="Samples").fill(str(count))
+        page.wait_for_timeout(2000)
+        page.evaluate(WATCH)
+        press("OMP")
+        times.append(page.evaluate("window.shown"))
+    return times[1:]
+
+
+def report(name, times):
+    print(
+        f"{name}: median {np.median(times):.0f} ms, "
+        f"slowest of {len(times)} {max(times):.0f} ms"
+    )
+
+
+def toggle_colour(page, kind):
+    page.get_by_role("tab", name="Data").click()
+    page.get_by_role("switch", name="Convert to grey").click()
+    page.get_by_text(f"6 {kind} images").wait_for()
+    page.get_by_role("tab", name="Codec").click()
+    wait_for_result(page)
+
+
+def wait_for_result(page):
+    expect(page.get_by_role("button", name="Save .mat")).to_be_enabled(timeout=120_000)
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--colour", action="store_true")
-    colour = parser.parse_args().colour
     start = "from skpatchcode.gui import serve; serve(port=0, show=False)"
     server = subprocess.Popen(
         [sys.executable, "-c", start], stdout=subprocess.PIPE, text=True
@@ -61,22 +94,15 @@ def main():
             )
             page = browser.new_page(viewport={"width": 1440, "height": 940})
             page.goto(url)
-            save = page.get_by_role("button", name="Save .mat")
-            expect(save).to_be_enabled(timeout=120_000)
-            if colour:
-                page.get_by_role("tab", name="Data").click()
-                page.get_by_role("switch", name="Convert to grey").click()
-                page.get_by_text("6 colour images").wait_for()
-                page.get_by_role("tab", name="Codec").click()
-                expect(save).to_be_enabled(timeout=120_000)
-            times = time_slider(page)
+            wait_for_result(page)
+            report("grey", time_slider(page))
+            toggle_colour(page, "colour")
+            report("colour", time_slider(page))
+            toggle_colour(page, "grey")
+            report("replacing a slow run", time_replacement(page))
     finally:
         server.terminate()
         server.wait()
-    print(
-        f"{len(times)} changes, {'colour' if colour else 'grey'}: "
-        f"median {np.median(times):.0f} ms, slowest {max(times):.0f} ms"
-    )
 
 
 if __name__ == "__main__":

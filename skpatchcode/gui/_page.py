@@ -35,7 +35,7 @@ class Page:
             with ui.tabs().props("no-caps indicator-color=accent") as tabs:
                 for name in "Data", "Codec", *_IMAGE_TABS, "Python":
                     ui.tab(name)
-            self._title = ui.label().classes("source")
+            self._title = ui.label("No images").classes("source")
             progress = Progress()
         self._tabs, self._image_tabs = tabs, {}
         with ui.tab_panels(tabs, value="Codec", animated=False):

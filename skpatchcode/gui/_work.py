@@ -62,6 +62,7 @@ class Progress:
         self._bar = ui.linear_progress(show_value=False, size="3px", color="accent")
         self._bar.props("indeterminate").classes("progress")
         ui.timer(0.5, self._refresh)
+        ui.context.client.on_disconnect(self._stop)
 
     def set(self, worker: "Worker", *, is_busy: bool) -> None:
         """Record that a worker has started a job, or has none."""
@@ -144,11 +145,11 @@ class Worker(Generic[Request, Result]):
         self._notice.text = text
 
     def _mark(self) -> None:
-        is_current = self._shown is not None and self._shown == self._wanted
+        is_stale = self._shown not in (None, self._wanted)
         for panel in self._panels:
-            panel.classes(**{"remove" if is_current else "add": "stale"})
+            panel.classes(**{"add" if is_stale else "remove": "stale"})
         for button in self._buttons:
-            button.enabled = is_current
+            button.enabled = self._shown is not None and not is_stale
 
     async def _drain(self) -> None:
         try:
@@ -171,7 +172,7 @@ class Worker(Generic[Request, Result]):
         """Return the result, if any, with a message; or None for an abandoned job."""
         job = asyncio.create_task(asyncio.to_thread(self._attempt, request, self._stop))
         while not (await asyncio.wait([job], timeout=_QUICK))[0]:
-            if self._waiting is not None or self._notice.is_deleted:
+            if self._waiting is not None:
                 self.stop()
             # A job ends only between blocks of work. They must not pile up meanwhile.
             if self._stop.is_set() and (not self._abandoned or self._abandoned.done()):

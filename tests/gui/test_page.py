@@ -292,8 +292,11 @@ def test_a_slow_run_is_abandoned(page, server):
     page.get_by_role("button", name="Stop").click()
     expect(page.get_by_role("status")).to_have_text("Ready")
     expect_stale(page, 1)
+    page.get_by_role("button", name="Encode").click()
+    expect(page.get_by_role("status")).to_contain_text("Encoding")
+    page.close()
 
-    # Either run would have minutes to go, and take its share of the CPU.
+    # Each of the three runs would have minutes to go, and keep using the CPU.
     process = psutil.Process(server.pid)
     assert any(process.cpu_percent(interval=1) < 5 for _ in range(10))
 
