@@ -41,7 +41,7 @@ class SparseDenoiser(Restorer):
 
     Each image's noise is measured and made white. Every mean-free patch is then coded
     by OMP until what is left is as small as the noise, and the patches are averaged.
-    Three more passes denoise groups of similar patches together. A channel without
+    Four more passes denoise groups of similar patches together. A channel without
     noise, such as alpha, is left as it is.
 
     Parameters
@@ -62,7 +62,7 @@ class SparseDenoiser(Restorer):
     gain : float, default=None
         A patch of ``n`` values is coded until its squared residual is at most
         ``n * (gain * sigma)**2``. Larger smooths more. For 8×8 grey patches None means
-        1.03, or the paper's 1.15 without ``refine``; larger patches are nearer 1.
+        1.045, or the paper's 1.15 without ``refine``; larger patches are nearer 1.
     refine : bool, default=True
         Whether to make the group passes. False gives Elad and Aharon's method.
     max_patches : int, default=None

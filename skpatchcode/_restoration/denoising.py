@@ -1,4 +1,4 @@
-"""Remove white noise from an image: a sparse pass, then three group passes."""
+"""Remove white noise from an image: a sparse pass, then four group passes."""
 
 import math
 from functools import partial
@@ -26,15 +26,22 @@ class _Pass(NamedTuple):
 
 
 # These and the margins were tuned on scikit-image's photographs, at σ from 10 to 50.
-_PASSES = _Pass(32, 2.6, 0.6, 0.6), _Pass(64, 1.8, 0.6, 0.4), _Pass(64, 2.6, 0.5, 0.22)
+_PASSES = (
+    _Pass(32, 2.6, 0.6, 0.75),
+    _Pass(64, 1.8, 0.6, 0.5),
+    _Pass(64, 1.8, 0.5, 0.35),
+    _Pass(64, 2.6, 0.35, 0.11),
+)
 # Patches are matched with this much put back.
 _GUIDE_SHARE = 0.4
+# The sparse pass errs in other ways, so it keeps this share in the result.
+_SPARSE_SHARE = 0.1
 # The norm of n values of unit noise is near √n, with a spread that does not depend on
 # n. Coding stops this far above it: Elad and Aharon's gain of 1.15, for 8×8 patches,
 _MARGIN = 1.2
 # or closer, when the groups will remove the noise that this lets through. That is per
 # channel: more channels make their matching surer.
-_REFINED_MARGIN = 0.24
+_REFINED_MARGIN = 0.36
 
 
 def noise_norm(length: float, n_refined_channels: int | None = None) -> float:
@@ -56,7 +63,7 @@ def denoise(
 
     In the sparse pass, a noisy pixel counts like ``prior`` patches of stride 1.
     """
-    estimate = map_patches(
+    estimate = sparse = map_patches(
         partial(approximate, coder),
         noisy,
         size,
@@ -78,4 +85,4 @@ def denoise(
             each.variance,
             n_jobs,
         )
-    return estimate
+    return estimate + _SPARSE_SHARE * (sparse - estimate)
