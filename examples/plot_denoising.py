@@ -2,32 +2,53 @@
 Denoising in one line
 =====================
 
-``SparseDenoiser`` estimates the noise, learns a dictionary from the noisy image itself,
-and keeps what a few atoms can express in every patch. The clean image only scores it.
+``SparseDenoiser`` measures each image's noise, so it needs no parameters. On the left
+is a telescope's own noise. On the right is a camera's, simulated so that the result can
+be scored: it grows with brightness, and demosaicing spreads it over nearby pixels.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
+from scipy import ndimage
 from skimage import data
 from skimage.metrics import peak_signal_noise_ratio
 
-from skpatchcode import DCTDictionary, SparseDenoiser
+from skpatchcode import SparseDenoiser
 
-clean = data.astronaut()[20:260, 110:350]
-noisy = clean + np.random.default_rng(0).normal(0, 25, clean.shape)
 
-(learned,) = SparseDenoiser(random_state=0).fit_transform([noisy])
+def demosaic(image):
+    known = np.zeros(image.shape)
+    known[::2, ::2, 0] = known[1::2, 1::2, 2] = 1
+    known[::2, 1::2, 1] = known[1::2, ::2, 1] = 1
+    kernel = np.outer([1, 2, 1], [1, 2, 1])[..., None]
+    between = ndimage.convolve(image * known, kernel) / ndimage.convolve(known, kernel)
+    return np.where(known, image, between)
 
-# %%
-# Fixed cosines need no learning, and leave edges a little rougher.
 
-(fixed,) = SparseDenoiser(DCTDictionary()).fit_transform([noisy])
+sky = data.hubble_deep_field()[400:600, 380:580]
+scene = data.astronaut()[30:230, 130:330]
+clean, noisy = (
+    demosaic(scene),
+    demosaic(4 * np.random.default_rng(0).poisson(scene / 4)),
+)
 
-figure, axes = plt.subplots(1, 3, figsize=(11, 4), layout="constrained")
-images = {"Noisy": noisy, "DCT atoms": fixed, "Learned atoms": learned}
+denoiser = SparseDenoiser(random_state=0)
+(quiet_sky,) = denoiser.fit_transform([sky])
+(denoised,) = denoiser.fit_transform([noisy])
+print("Variance per unit of brightness:", denoiser.noise_model_.gain.round(1))
+
+before, after = (
+    peak_signal_noise_ratio(clean, image, data_range=255) for image in (noisy, denoised)
+)
+images = {
+    "Hubble, brightened": 3.0 * sky,
+    "Denoised": 3 * quiet_sky,
+    f"Camera, {before:.1f} dB": noisy,
+    f"Denoised, {after:.1f} dB": denoised,
+}
+figure, axes = plt.subplots(1, 4, figsize=(12, 3.4), layout="constrained")
 for ax, (name, image) in zip(axes, images.items(), strict=True):
-    psnr = peak_signal_noise_ratio(clean.astype(float), image, data_range=255)
     ax.imshow(image.clip(0, 255) / 255)
-    ax.set_title(f"{name}, {psnr:.1f} dB")
+    ax.set_title(name)
     ax.set_axis_off()
 plt.show()

@@ -31,15 +31,15 @@ def damages(shape):
     random = np.random.default_rng(0)
     for share in (0.5, 0.8):
         yield f"{share:.0%} missing", random.random(shape) < share, fsr
-    text, scratches = (Image.new("1", shape[::-1]) for _ in range(2))
+    text, scratches = (Image.new("L", shape[::-1]) for _ in range(2))
     lines = ("Sphinx of black quartz, judge my vow. " * 3 + "\n") * 30
     font = ImageFont.load_default(22)
-    ImageDraw.Draw(text).multiline_text((0, 0), lines, 1, font, spacing=16)
+    ImageDraw.Draw(text).multiline_text((0, 0), lines, 255, font, spacing=16)
     for width in np.resize([2, 3, 5], 12).tolist():
         ends = random.integers(shape[::-1] * 2).tolist()
-        ImageDraw.Draw(scratches).line(ends, 1, width)
-    yield "text", np.array(text), inpaint_biharmonic
-    yield "scratches", np.array(scratches), inpaint_biharmonic
+        ImageDraw.Draw(scratches).line(ends, 255, width)
+    yield "text", np.array(text) > 64, inpaint_biharmonic
+    yield "scratches", np.array(scratches) > 0, inpaint_biharmonic
 
 
 ours(np.eye(32), np.tri(32) > 0)
