@@ -376,7 +376,7 @@ def test_stopping_early_warns_once_per_call():
     coder = CGSparseCoder(RandomPatchDictionary(20), l1_penalty=0.01, max_iter=1)
     images = noise(50, 32, 32)  # Three batches.
     step = small(coder, n_jobs=2).fit(images)
-    for _ in range(2):
-        with pytest.warns(ConvergenceWarning, match="^36450 of 36450 ") as caught:
+    for _ in range(2):  # One step does for the 20 patches that are atoms.
+        with pytest.warns(ConvergenceWarning, match="^36430 of 36450 ") as caught:
             step.transform(images)
         assert len(caught) == 1

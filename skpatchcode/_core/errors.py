@@ -48,5 +48,11 @@ class ParameterError(ValueError):
         )
         return self.template.format(*values, **words)
 
+    def as_warning(self, category: type[Warning]) -> Warning:
+        """Return a warning with this message, whose ``__cause__`` an app can word."""
+        warning = category(str(self))
+        warning.__cause__ = self
+        return warning
+
     def __reduce__(self) -> tuple[Callable[..., "ParameterError"], tuple[object, ...]]:
         return partial(type(self), **self.settings), (self.template, *self.values)

@@ -53,7 +53,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a file's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: complain("warning", message)
+        warnings.showwarning = lambda message, *_, **__: complain(
+            "warning", getattr(message, "__cause__", None) or message
+        )
         try:
             return app(arguments, prog_name="skpatchcode", standalone_mode=False) or 0
         except typer.TyperException as error:

@@ -201,8 +201,10 @@ class Worker(Generic[Request, Result]):
             self.notify(self._on_error(message))
 
     def _word(self, problem: Exception) -> str:
-        if problem.args and isinstance(problem.args[0], ParameterError):
-            problem = problem.args[0]
+        if isinstance(problem, Warning) and isinstance(
+            problem.__cause__, ParameterError
+        ):
+            problem = problem.__cause__
         if not isinstance(problem, ParameterError):
             return str(problem) or repr(problem)
         # A last sentence in brackets is advice for programmers.

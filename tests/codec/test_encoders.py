@@ -312,7 +312,7 @@ def test_codes_of_another_fit_are_refused(Encoder):
 def test_codes_of_another_threshold_or_decoder_are_refused():
     patches, atoms = PatchChopper().transform(photographs()), patch_problem()[1]
     threshold = SoftThresholdEncoder(atoms, alpha=20).fit(patches)
-    with pytest.raises(ValueError, match="another kind of encoder"):
+    with pytest.raises(ValueError, match=r"another fit.*this step's is .*alpha=20"):
         threshold.inverse_transform(CGSparseCoder(atoms).fit_transform(patches))
     codes = threshold.transform(patches)
     with pytest.raises(ValueError, match=r"alpha=20.*alpha=5"):

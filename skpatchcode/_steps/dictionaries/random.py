@@ -97,7 +97,7 @@ class RandomPatchDictionary(Dictionary):
                 len(atoms),
                 n_components=self.n_components,
             )
-            warnings.warn(UserWarning(problem), stacklevel=2)
+            warnings.warn(problem.as_warning(UserWarning), stacklevel=2)
         self.components_ = _reduce_redundancy(atoms, self.n_components)
         return self
 

@@ -246,7 +246,7 @@ class Encoder(
                 n_rows,
                 max_iter=getattr(self, "max_iter", None),
             )
-            warnings.warn(ConvergenceWarning(problem), stacklevel=4)
+            warnings.warn(problem.as_warning(ConvergenceWarning), stacklevel=4)
 
     def _check_fitted(self) -> None:
         if "components_" not in self.__dict__:  # The full check is slow beside one row.
