@@ -129,7 +129,7 @@ class Patches:
         )
 
     def to_map(self, i: int) -> np.ndarray:
-        """Lay a grid-chopped image out as a dense (*grid, n_features) array."""
+        """Lay a grid-chopped image out as a dense ``(*grid, n_features)`` array."""
         if self.stride is None:
             raise ValueError("to_map needs patches on a grid: chop with method='grid'.")
         image = self[i]
