@@ -116,6 +116,18 @@ def test_a_hot_pixel_stays_where_it_is():
     assert error(result[30:], GREY[30:]) == pytest.approx(expected, abs=0.2)
 
 
+def test_a_small_bright_object_is_no_fault():
+    image = np.random.default_rng(0).normal(20, 2, (256, 256))
+    image[100:107, 100:107], image[103, 103] = 220, np.nan
+    assert inpaint(image)[103, 103] == pytest.approx(220, abs=10)
+
+
+def test_denoising_leaves_a_constant_channel():
+    image = np.dstack([COLOUR, np.full(COLOUR.shape[:2], 255)])
+    damaged = holed(image, lost(image.shape[:2], 0.3))
+    assert (SparseInpainter(sigma=15).fit_transform([damaged])[0][..., 3] == 255).all()
+
+
 def test_a_constant_channel_stays_so():
     image = np.dstack([COLOUR, np.full(COLOUR.shape[:2], 255)])
     assert (inpaint(holed(image, scratches(image.shape[:2])))[..., 3] == 255).all()

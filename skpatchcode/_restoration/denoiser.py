@@ -41,8 +41,8 @@ class SparseDenoiser(Restorer):
 
     Each image's noise is measured and made white. Every mean-free patch is then coded
     by OMP until what is left is as small as the noise, and the patches are averaged.
-    Four more passes denoise groups of similar patches together. A channel without
-    noise, such as alpha, is left as it is.
+    Four more passes denoise groups of similar patches together. Unless ``sigma`` is
+    given, a channel without noise, such as alpha, is left as it is.
 
     Parameters
     ----------

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from scipy import ndimage
 from sklearn.utils import Tags, check_random_state
 
 from .._core.errors import ParameterError
@@ -27,6 +28,8 @@ from .sparse import make_coder
 _MAX_IMAGES, _MAX_PIXELS = 32, 2**18
 # It codes down to this share of their range, near where inpainting's last rounds do.
 _LEARNING_SIGMA = 0.02
+# A small object may be this many times the range: float32 still resolves the rest.
+_MAX_UNITS = 1e4
 
 
 class SparseInpainter(Restorer):
@@ -127,7 +130,7 @@ class SparseInpainter(Restorer):
         # Holes may be larger than blocks, so this is done on the whole image.
         start = np.empty(image.shape, np.float32)
         for c, plane in enumerate(planes):
-            scaled = (plane.astype(float).clip(low[c], high[c]) - low[c]) / unit
+            scaled = (_without_faults(plane, low[c], high[c], unit) - low[c]) / unit
             start[..., c] = fill_smoothly(scaled.astype(np.float32))
 
         def restore(area: Area) -> np.ndarray:
@@ -139,7 +142,7 @@ class SparseInpainter(Restorer):
                 estimate = denoise_filled(
                     estimate, known, missing, coder, size, sigma, self.n_jobs
                 )
-                pixels += (estimate - known) * np.float64(unit)
+                pixels += np.where(low < high, estimate - known, 0) * np.float64(unit)
             # A constant channel, such as an opaque alpha, stays so.
             filled = np.where(low < high, estimate * np.float64(unit), 0) + low
             return np.where(missing, filled, pixels)
@@ -165,6 +168,19 @@ class SparseInpainter(Restorer):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _without_faults(
+    plane: np.ndarray, low: float, high: float, unit: float
+) -> np.ndarray:
+    """Clip the lone values out of range. Several close together are a small object."""
+    values = plane.astype(float)
+    is_beyond = (values < low) | (values > high)
+    if is_beyond.any():
+        window = np.ones((5,) * plane.ndim, np.uint8)
+        is_lone = ndimage.correlate(is_beyond.view("u1"), window, mode="constant") == 1
+        values[is_lone] = values[is_lone].clip(low, high)
+    return values.clip(low - _MAX_UNITS * unit, high + _MAX_UNITS * unit, out=values)
 
 
 def _middle(shape: Size, size: np.ndarray) -> Area:
