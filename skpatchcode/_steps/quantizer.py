@@ -15,6 +15,10 @@ from .._core.output import MatrixOutputMixin
 from .._core.parameters import check_real
 from .._core.patches import Patches, check_patches
 
+# The levels that an image's means get at least. Without codes the means are the whole
+# picture, and this many keep 8-bit values exact.
+_LEAST_LEVELS, _LEVELS_WITHOUT_CODES = 16, 1024
+
 
 class CodeQuantizer(
     MatrixOutputMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator
@@ -98,7 +102,8 @@ class CodeQuantizer(
         if self.step is not None:
             return np.column_stack([steps, for_means])
         # An image may have no codes, and atoms need not be of unit length.
-        for_means = np.minimum(for_means, _coarsest_mean_steps(patches))
+        n_levels = np.where(np.isinf(steps), _LEVELS_WITHOUT_CODES, _LEAST_LEVELS)
+        for_means = np.minimum(for_means, _coarsest_mean_steps(patches, n_levels))
         both = np.column_stack([steps, for_means])
         mantissas, exponents = np.frexp(np.where(np.isinf(both), 1, both))
         # With ten significant bits, the steps themselves take few bytes.
@@ -179,12 +184,12 @@ def _choose_steps(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
     return np.where(counts > 0, np.maximum(1.5 * low, median / 4), np.inf)
 
 
-def _coarsest_mean_steps(patches: Patches) -> np.ndarray:
-    """Return steps that leave an image's means 16 levels, or 16 bits if it is flat."""
+def _coarsest_mean_steps(patches: Patches, n_levels: np.ndarray) -> np.ndarray:
+    """Return steps that leave an image's means so many levels, or 16 bits if flat."""
     high, low = np.full(len(patches), -np.inf), np.full(len(patches), np.inf)
     for _, values, indptr in mean_fields(patches):
         owners = np.repeat(np.arange(len(patches)), np.diff(indptr) * values.shape[1])
         np.maximum.at(high, owners, values.ravel().astype(float))
         np.minimum.at(low, owners, values.ravel().astype(float))
-    steps = np.maximum((high - low) / 16, np.maximum(high, -low) / 2**16)
+    steps = np.maximum((high - low) / n_levels, np.maximum(high, -low) / 2**16)
     return np.where(steps > 0, steps, np.inf)

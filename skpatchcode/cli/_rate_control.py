@@ -88,8 +88,9 @@ def _search(
         low, x, high = -math.log(1e6), 0.0, math.log(1e3)
     else:
         name, unit, sign = "compression_ratio", 1, 1
-        n_pixels = max(math.prod(image.shape[:2]) for image in batches.blanks)
-        low, high = math.log(0.5 / n_pixels / n_channels), 0.0
+        # Each image gets a non-zero: without any, its means would be kept more finely.
+        n_pixels = min(math.prod(image.shape[:2]) for image in batches.blanks)
+        low, high = min(math.log(1.5 / n_pixels / n_channels), 0.0), 0.0
         x = min(max(math.log(bpp / _BITS / n_channels), low), high)
 
     def code(x: float) -> list[Patches]:

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skpatchcode as spc
+from skpatchcode import DCTDictionary, make_codec
 from skpatchcode.metrics import bits_per_pixel, evaluate_codec, snr
 from tests.common import ImageStepChecks, dense, photographs
 
@@ -163,3 +164,11 @@ def test_with_memory_a_search_learns_once_per_fold_and_learner(tmp_path):
         found.append((scores.tolist(), CountedLearner.n_fits))
     assert found[0][0] == found[1][0]
     assert (found[0][1], found[1][1]) == (12, 4)
+
+
+@pytest.mark.parametrize("tones", [(7, 248), ((200, 30, 90), (200, 30, 90))])
+def test_a_picture_that_is_all_means_comes_back_whole(tones):
+    image = np.array([[tones[0]] * 32] * 16 + [[tones[1]] * 32] * 16, np.uint8)
+    codec = make_codec(dictionary=DCTDictionary(None), quantize=True)
+    rebuilt = codec.inverse_transform(codec.fit_transform([image]))[0]
+    assert np.abs(rebuilt - image).max() < 0.5
