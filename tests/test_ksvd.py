@@ -263,3 +263,20 @@ class TestAsStepAndAsParameter:
         assert features[0].shape == (6, 4 * 48)
         assert features[0].std(axis=0).mean() > 0
         assert_allclose(*features, rtol=1e-3, atol=1e-2)
+
+
+def test_missing_values_count_neither_as_samples_nor_in_the_error():
+    rows = patch_problem()[0]
+    padded = np.vstack([rows, np.full((30_000, 64), np.nan)])
+    ksvd = KSVDDictionary(16, max_iter=3, missing="ignore", random_state=0)
+    expected = clone(ksvd).fit(rows).error_[-1]
+    for max_samples in (len(rows), len(padded)):
+        ksvd.set_params(max_samples=max_samples, batch_size=max_samples).fit(padded)
+        assert ksvd.error_[-1] == pytest.approx(expected, rel=0.2)
+
+
+def test_an_encoder_that_ignores_nan_has_its_learner_do_so():
+    rows = patch_problem()[0].copy()
+    rows[::3, ::5] = np.nan
+    encoder = OMPEncoder(KSVDDictionary(8, max_iter=1), missing="ignore").fit(rows)
+    assert np.isfinite(encoder.components_).all()

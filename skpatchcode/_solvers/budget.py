@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._core.threads import split, thread_map
-from .._kernels.energy import row_energies
+from .._kernels.energy import known_energies
 from .._kernels.jit import kernel, read_only
 from .blocks import read_block
 from .coder import Encoding
@@ -135,7 +135,7 @@ def _spend(ledger: _Ledger, sizes: np.ndarray, budgets: np.ndarray) -> csr_array
     stages, energies = np.full(len(ledger.rows), _FIRST), np.zeros(len(ledger.rows))
     for start, size in np.column_stack([starts, sizes])[sizes > group]:
         own = slice(start, start + size)
-        stages[own], energies[own] = 0, _known_energies(ledger.rows[own])
+        stages[own], energies[own] = 0, known_energies(ledger.rows[own])
         sample = start + energies[own].argsort()
         while len(sample) > group:
             sample = sample[_GROWTH // 2 :: _GROWTH]
@@ -162,13 +162,6 @@ def _spend(ledger: _Ledger, sizes: np.ndarray, budgets: np.ndarray) -> csr_array
     over = np.flatnonzero(kept < counts)
     ledger.code(over, Budgets(np.ones_like(over), kept[over], np.zeros(len(over))))
     return ledger.codes()
-
-
-def _known_energies(rows: np.ndarray) -> np.ndarray:
-    energies = row_energies(rows)
-    gapped = np.isnan(energies)
-    energies[gapped] = row_energies(np.nan_to_num(rows[gapped]))
-    return energies
 
 
 @kernel

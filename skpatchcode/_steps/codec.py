@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from .._core.errors import ParameterError
 from .._core.parameters import Seed, check_option
 from .chopper import PatchChopper
 from .dictionaries.sources import AtomSource, Cache
@@ -68,8 +70,14 @@ def make_codec(
     check_option("encoder", encoder, ENCODERS)
     if chopper is None:
         chopper = PatchChopper(missing=encoder_params.get("missing", "raise"))
-    size = getattr(chopper, "patch_size", None)
-    n_axes = len(size) if isinstance(size, tuple | list) else None
+    if laplacian and encoder_params.get("missing") == "ignore":
+        raise ParameterError(
+            "{laplacian} and {missing} conflict: the filter needs every value.",
+            laplacian=laplacian,
+            missing="ignore",
+        )
+    size = getattr(chopper, "patch_size", 8)
+    n_axes = np.size(size) if np.ndim(size) else None
     return make_pipeline(
         *([LaplacianPreprocessor(n_axes=n_axes)] if laplacian else []),
         chopper,

@@ -84,7 +84,9 @@ class RowsToImages(MatrixOutputMixin, StatelessTransformer):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return one row per image."""
-        images = check_images(list(X) if is_ambiguous(getattr(X, "shape", ())) else X)
+        images = check_images(
+            list(X) if is_ambiguous(getattr(X, "shape", ())) else X, allow_nan=True
+        )
         for i, image in enumerate(images if isinstance(images, list) else []):
             if image.shape != images[0].shape:
                 raise ValueError(f"Image {i} differs in shape from image 0.")

@@ -48,7 +48,7 @@ class KSVDDictionary(Learner):
         five if patches are few, and also swaps weak atoms out. 0 makes no checks.
     max_samples : int, default=None
         The most patches in a pass of ``fit``; if there are more, each pass draws its
-        own. None means 128 per atom, and at least 32,768.
+        own. None means 128 per atom, and at least 32,768. ``batch_size`` raises it.
     batch_size : int, default=None
         The most patches between two updates of the atoms. None means 8 per atom, and
         at least 2048. With all the patches in one batch, this is plain K-SVD,

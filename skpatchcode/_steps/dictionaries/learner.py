@@ -159,7 +159,9 @@ class Learner(Dictionary):
             fading = (earlier / self.n_samples_seen_) ** _FORGETTING
             self.atom_energies_ = self.atom_energies_ * fading
             energy += self._step(rows[batch], unit, trial_rows)
-        self.error_ = np.append(self.error_, unit * math.sqrt(energy / rows.size))
+        n_missing = np.isnan(rows).sum() if self.missing == "ignore" else 0
+        error = unit * math.sqrt(energy / max(rows.size - n_missing, 1))
+        self.error_ = np.append(self.error_, error)
         self.n_iter_ += 1
 
     def _step(self, rows: np.ndarray, unit: float, trial_rows: float) -> float:
@@ -215,7 +217,7 @@ def _sampler(
     rows: np.ndarray, count: int, random: np.random.RandomState
 ) -> Callable[[], np.ndarray]:
     """Return what draws at most so many rows; if there are more, none that is zero."""
-    if len(rows) <= count or not len(busy := np.flatnonzero(row_energies(rows))):
+    if len(rows) <= count or not len(busy := np.flatnonzero(known_energies(rows))):
         return lambda: rows[:count]
     choose = np.random.default_rng(random.randint(2**31 - 1)).choice
     return lambda: rows[np.sort(choose(busy, min(count, len(busy)), replace=False))]

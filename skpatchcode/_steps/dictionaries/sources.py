@@ -102,6 +102,8 @@ def _learn(
     if not isinstance(learner, FrozenEstimator):
         if learner.get_params().get("random_state", 0) is None:
             learner.set_params(random_state=random_state)
+        if "missing" in learner.get_params() and np.isnan(rows.min(initial=0)):
+            learner.set_params(missing="ignore")  # The caller has let the NaN through.
         if memory is None:
             learner = _fit_learner(learner, X, rows)
         else:
