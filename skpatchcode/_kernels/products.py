@@ -5,6 +5,8 @@ the kernels on blocks that stay in cache, needs no process-wide thread limit, an
 a row the same rounding whatever its neighbours are.
 """
 
+import math
+
 import numpy as np
 
 from .jit import aligned_empty, inline, kernel, read_only
@@ -75,6 +77,21 @@ def correlate_all(rows: np.ndarray, panels: np.ndarray, products: np.ndarray) ->
     """Write ``rows @ atoms.T`` to ``products``, for any number of rows."""
     for start in range(0, len(rows), 4 * BLOCK):
         correlate(rows[start : start + 4 * BLOCK], panels, products[start:])
+
+
+@inline
+def rounding_error(n_features: int, eps: float) -> float:
+    """Return a bound on the error in the product of two unit vectors.
+
+    Errors add up like a random walk. This is some thirty standard deviations of it.
+    """
+    return 2 * eps * (8 + math.sqrt(n_features))
+
+
+@inline
+def is_within_float32(norm: float) -> bool:
+    """Tell whether a row's products are well within the range of float32."""
+    return 1e-25 < norm < 1e32
 
 
 @inline

@@ -102,6 +102,14 @@ class Atoms:
         return n_large == len(self.source) and bool(self.inverse_norms.all())
 
     @cached_property
+    def coherence(self) -> float:
+        """The cosine between an atom and its nearest: the median over a sample."""
+        sample = read_only(self.unit[:: len(self.unit) // 32 + 1])
+        cosines = empty_products(self.panels, len(sample))
+        correlate_all(sample, self.panels, cosines)
+        return float(np.median(np.partition(np.abs(cosines), -2)[:, -2]))
+
+    @cached_property
     def squared_panels(self) -> np.ndarray:
         """The squares of the values in ``panels``."""
         return pack(self.unit**2, wide=True)

@@ -127,7 +127,7 @@ def _spend(ledger: _Ledger, sizes: np.ndarray, budgets: np.ndarray) -> csr_array
     """Code the rows of some images, given how many each has, and its budget."""
     coder, starts = ledger.coder, np.cumsum(sizes) - sizes
     budgets = np.minimum(budgets, sizes * coder.max_atoms)
-    table_bytes = (coder.max_atoms + 2) * coder.atoms.gram[0].nbytes
+    table_bytes = (coder.max_atoms + 2) * coder.tables.gram[0].nbytes
     group = np.clip(_MAX_GROUP_BYTES // table_bytes, _GROWTH, _MAX_GROUP)
 
     # Samples are evenly spaced in rank of energy, which mostly decides a row's count.

@@ -56,16 +56,21 @@ def join(blocks: Iterable[Codes], n_rows: int, dtype: DTypeLike) -> Codes:
     return Codes(data, indices, indptr)
 
 
+@kernel
 def fill_rows(codes: Codes, empty_rows: np.ndarray, fill: Codes) -> Codes:
     """Return the codes with some of their empty rows replaced by those of ``fill``."""
-    counts = np.diff(codes.indptr)
-    counts[empty_rows] = np.diff(fill.indptr)
-    places = np.repeat(codes.indptr[empty_rows], counts[empty_rows])
-    data, indices = (
-        np.insert(old[: codes.indptr[-1]], places, new[: len(places)])
-        for old, new in zip(codes[:2], fill[:2], strict=True)
-    )
-    return Codes(data, indices, np.insert(np.cumsum(counts, dtype=np.int32), 0, 0))
+    size, indptr = codes.indptr[-1] + fill.indptr[-1], codes.indptr.copy()
+    data, indices = np.empty(size, codes.data.dtype), np.empty(size, np.int32)
+    at = n_filled = 0
+    for row in range(len(indptr) - 1):
+        for old in range(codes.indptr[row], codes.indptr[row + 1]):
+            data[at], indices[at], at = codes.data[old], codes.indices[old], at + 1
+        if n_filled < len(empty_rows) and empty_rows[n_filled] == row:
+            for new in range(fill.indptr[n_filled], fill.indptr[n_filled + 1]):
+                data[at], indices[at], at = fill.data[new], fill.indices[new], at + 1
+            n_filled += 1
+        indptr[row + 1] = at
+    return Codes(data, indices, indptr)
 
 
 @inline

@@ -10,7 +10,7 @@ from .atoms import Atoms
 from .blocks import encode_all
 from .coder import Coder, Encoding
 from .codes import Codes
-from .cpu import omp
+from .cpu import omp, screening
 from .cpu.omp import Budgets, Pursuit
 from .cpu.omp_steps import Rules
 from .cpu.residuals import to_residuals
@@ -49,10 +49,18 @@ class OMPCoder(Coder):
         limits = self.max_atoms, self.max_residual, self.max_relative_residual
         rules = Rules(*limits, self.by_residual, self.positive, self.ignores_missing)
         if self.device == "cpu" or (budgets and len(budgets.sizes) < len(rows)):
-            return omp.pursue(rows, self.atoms, rules, budgets)
+            return omp.pursue(rows, self.atoms, self.tables, rules, budgets)
         from .gpu.omp import pursue
 
         return pursue(rows, self.atoms.on(self.device), rules, budgets)
+
+    @property
+    def tables(self) -> Atoms:
+        """The atoms as they are searched: in float32, where that is faster."""
+        is_plain = self.device == "cpu" and not (self.positive or self.ignores_missing)
+        count = self.likely_atoms or self.max_atoms
+        screens = is_plain and screening.pays(self.atoms, count)
+        return self.atoms.single if screens else self.atoms
 
     @property
     def work(self) -> float:

@@ -24,45 +24,62 @@ from ..._kernels.lanes import (
     wide_width,
     width,
 )
+from ..._kernels.products import rounding_error
 from .argmax import challenge, no_leaders, winner
 
-# What the table holds for each atom.
-_CORRELATION = 0  # Its inner product with the residual.
-_REMAINING = 1  # Its squared norm outside the span of the chosen atoms.
-_OVERLAPS = 2  # From here on, its inner product with each orthogonalised atom.
+#: What the table holds for each atom: its inner product with the residual,
+CORRELATION = 0
+#: its squared norm outside the span of the chosen atoms,
+REMAINING = 1
+#: and from here on, its inner product with each orthogonalised atom.
+OVERLAPS = 2
 # The panels of a Gram row that are fetched ahead; a large Gram matrix is not in cache.
 _AHEAD = 6
 
 
 class Basis(NamedTuple):
-    """The atoms that a row has chosen. For several rows, arrays gain a first axis."""
+    """The atoms that a row has chosen. For several rows, these gain a first axis."""
 
     table: np.ndarray  # (panel, entry, lane), so that a pass reads memory in order.
     active: np.ndarray  # The chosen atoms.
     lower: np.ndarray  # With `inverse_pivots`, the LDL' factors of their Gram block.
     inverse_pivots: np.ndarray
     projections: np.ndarray  # The row's coefficients on the orthogonalised atoms.
+    # These two are shared by the rows.
+    multipliers: np.ndarray  # Room for a row of `lower`, in the table's dtype.
+    doubt: float  # The error in an inner product, if the table is the coarser.
 
 
-def empty_bases(n_rows: int, depth: int, gram: np.ndarray) -> Basis:
-    """Return room for so many rows to choose up to ``depth`` atoms each."""
-    lanes = WIDE_BYTES // gram.itemsize
+def empty_bases(n_rows: int, depth: int, panels: np.ndarray, dtype: np.dtype) -> Basis:
+    """Return room for so many rows of a dtype to choose up to ``depth`` atoms each."""
+    (n_panels, n_features, narrow), coarse = panels.shape, panels.dtype
+    lanes, eps = WIDE_BYTES // coarse.itemsize, float(np.finfo(coarse).eps)
     # An odd number of entries spreads the panels over the cache's sets.
-    shape = n_rows, gram.shape[1] // lanes, (_OVERLAPS + depth) | 1, lanes
+    shape = n_rows, n_panels * narrow // lanes, (OVERLAPS + depth) | 1, lanes
     return Basis(
-        aligned_empty(shape, gram.dtype),
+        aligned_empty(shape, coarse),
         np.empty((n_rows, depth), np.uint32),
-        np.empty((n_rows, depth, depth), gram.dtype),
-        np.empty((n_rows, depth), gram.dtype),
-        np.empty((n_rows, depth), gram.dtype),
+        np.empty((n_rows, depth, depth), dtype),
+        np.empty((n_rows, depth), dtype),
+        np.empty((n_rows, depth), dtype),
+        np.empty(depth, coarse),
+        0.0 if coarse == dtype else rounding_error(n_features, eps),
     )
 
 
 @inline
 def basis_of(bases: Basis, i: int) -> Basis:
     """Return one row's part."""
-    table, active, lower, inverse_pivots, projections = bases
-    return Basis(table[i], active[i], lower[i], inverse_pivots[i], projections[i])
+    table, active, lower, inverse_pivots, projections, multipliers, doubt = bases
+    return Basis(
+        table[i],
+        active[i],
+        lower[i],
+        inverse_pivots[i],
+        projections[i],
+        multipliers,
+        doubt,
+    )
 
 
 @inline
@@ -74,8 +91,8 @@ def first_atom(
     for p in range(len(table)):
         for lane in range(0, wide_width(table), width(table)):
             correlations = load(products, p * wide_width(table) + lane) * factor
-            store(table, (p, _CORRELATION, lane), correlations)
-            store(table, (p, _REMAINING, lane), 1)
+            store(table, (p, CORRELATION, lane), correlations)
+            store(table, (p, REMAINING, lane), 1)
             leaders = challenge(leaders, _strength(correlations, positive), at)
             at += width(table)
     return winner(leaders, table)
@@ -86,23 +103,31 @@ def orthogonalise(
     basis: Basis, j: int, atom: int, square: float
 ) -> tuple[float, float]:
     """Factor in the ``j``-th atom; return its correlation and what is left of it."""
-    panel, lane = _locate(atom, basis.table)
-    entries, remaining, is_chosen = basis.table[panel, :, lane], square, False
+    panel, lane = locate(atom, basis.table)
+    return factor_in(basis, j, atom, square, basis.table[panel, :, lane])
+
+
+@inline
+def factor_in(
+    basis: Basis, j: int, atom: int, square: float, entries: np.ndarray
+) -> tuple[float, float]:
+    """Do the same, given the atom's entries."""
+    remaining, is_chosen = square, False
     for m in range(j):
         is_chosen |= basis.active[m] == atom
-        basis.lower[j, m] = entries[_OVERLAPS + m] * basis.inverse_pivots[m]
-        remaining -= entries[_OVERLAPS + m] * basis.lower[j, m]
+        basis.lower[j, m] = entries[OVERLAPS + m] * basis.inverse_pivots[m]
+        remaining -= entries[OVERLAPS + m] * basis.lower[j, m]
     basis.active[j] = atom
     basis.inverse_pivots[j] = np.float32(1) / remaining
-    basis.projections[j] = entries[_CORRELATION] / remaining
-    return entries[_CORRELATION], 0.0 if is_chosen else remaining
+    basis.projections[j] = entries[CORRELATION] / remaining
+    return entries[CORRELATION], 0.0 if is_chosen else remaining
 
 
 @inline
 def rule_out(basis: Basis, j: int) -> None:
     """Make ``next_atom`` pass over the ``j``-th atom, and not project it out."""
-    panel, lane = _locate(basis.active[j], basis.table)
-    basis.table[panel, _CORRELATION, lane] = basis.table[panel, _REMAINING, lane] = 0
+    panel, lane = locate(basis.active[j], basis.table)
+    basis.table[panel, CORRELATION, lane] = basis.table[panel, REMAINING, lane] = 0
     basis.inverse_pivots[j] = basis.projections[j] = 0
 
 
@@ -116,8 +141,12 @@ def next_atom(
     positive: bool | None,
 ) -> int:
     """Project the ``j``-th atom out of the table, and return the best atom left."""
-    table, lower, leaders = basis.table, basis.lower[j], no_leaders(gram_row)
+    table, lower, leaders = basis.table, basis.multipliers, no_leaders(gram_row)
     projection, inverse_pivot = basis.projections[j], basis.inverse_pivots[j]
+    # An atom's error grows with its coefficient: keep what remains a lower bound.
+    inverse_pivot *= 1 + basis.doubt * inverse_pivot
+    for m in range(j):
+        lower[m] = basis.lower[j, m]
     at = fill(table, 0)
     for p in range(min(_AHEAD, len(table))):
         prefetch(gram_row, p * wide_width(table))
@@ -125,21 +154,21 @@ def next_atom(
         prefetch(gram_row, min(p + _AHEAD, len(table) - 1) * wide_width(table))
         sums = load_wide(gram_row, p * wide_width(table))
         for m in range(j):
-            sums -= load_wide(table, (p, _OVERLAPS + m, 0)) * lower[m]
-        store(table, (p, _OVERLAPS + j, 0), sums)
+            sums -= load_wide(table, (p, OVERLAPS + m, 0)) * lower[m]
+        store(table, (p, OVERLAPS + j, 0), sums)
         overlaps = parts(sums)
         if by_residual:  # A branch inside the loop would be slower.
             for k in range(len(overlaps)):
                 squares = overlaps[k] * overlaps[k]
-                left = _subtract(table, (p, _REMAINING, k), squares, inverse_pivot)
-                new = _subtract(table, (p, _CORRELATION, k), overlaps[k], projection)
+                left = _subtract(table, (p, REMAINING, k), squares, inverse_pivot)
+                new = _subtract(table, (p, CORRELATION, k), overlaps[k], projection)
                 if positive is not None:
                     new = where(new > 0, new, 0)
                 gains = where(left > dependent, new * new / left, 0)
                 leaders, at = challenge(leaders, gains, at), at + width(table)
         else:
             for k in range(len(overlaps)):
-                new = _subtract(table, (p, _CORRELATION, k), overlaps[k], projection)
+                new = _subtract(table, (p, CORRELATION, k), overlaps[k], projection)
                 leaders = challenge(leaders, _strength(new, positive), at)
                 at += width(table)
     return winner(leaders, table)
@@ -177,9 +206,9 @@ def most_correlated(basis: Basis, atoms: np.ndarray) -> int:
     """Return which of some atoms has the highest positive correlation, or -1."""
     best, highest = -1, 0.0
     for t in range(len(atoms)):
-        panel, lane = _locate(atoms[t], basis.table)
-        if basis.table[panel, _CORRELATION, lane] > highest:
-            best, highest = t, basis.table[panel, _CORRELATION, lane]
+        panel, lane = locate(atoms[t], basis.table)
+        if basis.table[panel, CORRELATION, lane] > highest:
+            best, highest = t, basis.table[panel, CORRELATION, lane]
     return best
 
 
@@ -193,6 +222,7 @@ def spanned_energy(basis: Basis, count: int) -> float:
 
 
 @inline
-def _locate(atom: int, table: np.ndarray) -> tuple[np.uintp, np.uintp]:
+def locate(atom: int, table: np.ndarray) -> tuple[np.uintp, np.uintp]:
+    """Return an atom's panel and lane."""
     lanes = np.uintp(wide_width(table))
     return np.uintp(atom) // lanes, np.uintp(atom) % lanes

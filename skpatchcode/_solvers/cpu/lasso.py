@@ -13,7 +13,15 @@ from scipy.sparse import csr_array
 
 from ..._kernels.jit import aligned_empty, inline, kernel, read_only
 from ..._kernels.lanes import padded
-from ..._kernels.products import BLOCK, correlate, correlate_one, dot, empty_products
+from ..._kernels.products import (
+    BLOCK,
+    correlate,
+    correlate_one,
+    dot,
+    empty_products,
+    is_within_float32,
+    rounding_error,
+)
 from ..atoms import Atoms
 from ..codes import Codes, append_row, empty_codes, fill_rows
 from .active_set import ActiveSet, admit, empty_set, refine
@@ -167,13 +175,13 @@ def _minimise_row(
         norm, rank = measure_known(row)
     if norm <= bound:
         return 0, 0
-    if is_narrow and not 1e-25 < norm < 1e32:  # Well within float32's range.
+    if is_narrow and not is_within_float32(norm):
         return 0, _TOO_HARD
     rank = len(unit) if problem.l2_penalty else min(rank, len(unit))
     is_penalised = bound > 0 or problem.l2_penalty > 0
     tolerance = problem.tol * bound if is_penalised else 2 * problem.eps * norm
-    # Rounding errors grow with ‖x‖ + ‖s‖₁, the size, and add up along the row.
-    doubt_per_size = 2 * eps * (8 + math.sqrt(len(row)))
+    # Rounding errors grow with ‖x‖ + ‖s‖₁, the size.
+    doubt_per_size = rounding_error(len(row), eps)
     max_size = bound / (2 * doubt_per_size if is_narrow else 2 * eps * _CLEARANCE)
     max_size = max_size if bound else _CLEARANCE * norm
 

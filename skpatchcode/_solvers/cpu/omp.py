@@ -13,7 +13,7 @@ from ..._kernels.jit import inline, kernel, read_only
 from ..._kernels.products import BLOCK, correlate, empty_products
 from ..atoms import Atoms
 from ..codes import Codes, append_row, empty_codes, fill_rows
-from .gram_schmidt import Basis, basis_of, empty_bases, first_atom
+from .gram_schmidt import OVERLAPS, Basis, basis_of, empty_bases, first_atom
 from .masks import Masks, make_masks, mask_atoms
 from .omp_positive import Refits, empty_refits, take_positive
 from .omp_steps import (
@@ -29,6 +29,7 @@ from .omp_steps import (
     try_atom,
     write_weights,
 )
+from .screening import Screen
 
 
 class Budgets(NamedTuple):
@@ -59,19 +60,20 @@ def tolerances(dtype: np.dtype, stored: np.dtype) -> tuple[float, float]:
 
 
 def pursue(
-    rows: np.ndarray, atoms: Atoms, rules: Rules, budgets: Budgets | None
+    rows: np.ndarray, atoms: Atoms, tables: Atoms, rules: Rules, budgets: Budgets | None
 ) -> Pursuit:
-    """Code rows greedily; in float64, the groups that float32 cannot settle."""
+    """Code rows greedily; with float64 tables, the groups that these cannot settle."""
     if budgets is None:
         ones = np.ones(len(rows), np.int64)
         budgets = Budgets(ones, ones * rules.max_atoms, np.zeros(len(rows)))
-    out = _attempt(rows, atoms, rules, budgets, rows.dtype)
-    hard = (out.next_gain == NEEDS_DOUBLE).nonzero()[0]
+    out = _attempt(rows, atoms, tables, rules, budgets, rows.dtype)
+    is_hard = out.next_gain == NEEDS_DOUBLE
+    hard = is_hard.nonzero()[0]
     if not len(hard):
         return out
-    budgets = budgets.select(np.isin(np.cumsum(budgets.sizes) - 1, hard))
+    budgets = budgets.select(is_hard[budgets.sizes.cumsum() - 1])
     doubles = read_only(rows[hard], np.float64)
-    better = _attempt(doubles, atoms.double, rules, budgets, rows.dtype)
+    better = _attempt(doubles, atoms.double, atoms.double, rules, budgets, rows.dtype)
     out.next_gain[hard] = better.next_gain
     old, new = (part.codes._replace(data=part.gains) for part in (out, better))
     gains = fill_rows(old, hard, new).data
@@ -79,33 +81,45 @@ def pursue(
 
 
 def _attempt(
-    rows: np.ndarray, atoms: Atoms, rules: Rules, budgets: Budgets, stored: np.dtype
+    rows: np.ndarray,
+    atoms: Atoms,
+    tables: Atoms,
+    rules: Rules,
+    budgets: Budgets,
+    stored: np.dtype,
 ) -> Pursuit:
-    size, depth, gram = int(budgets.sizes.max()), rules.max_atoms, atoms.gram
+    size, depth, gram = int(budgets.sizes.max()), rules.max_atoms, tables.gram
     spare = np.empty(depth), np.empty(rows.shape[1])
     solver = Solver(atoms.unit, gram, rules, *tolerances(rows.dtype, stored), *spare)
-    masks = None
+    masks = screen = None
     if rules.ignores_missing:
         known = ~np.isnan(rows)
         masks, rows = (
             make_masks(known, atoms, size),
             read_only(np.where(known, rows, 0)),
         )
+    narrow = rows
+    if tables is not atoms:
+        entries = np.empty(OVERLAPS + depth)
+        screen = Screen(atoms.unit, rules.by_residual, solver.dependent, entries)
+        with np.errstate(over="ignore"):  # The kernel leaves such rows to float64.
+            narrow = read_only(rows, tables.dtype)
     refits = empty_refits(size, depth, gram) if rules.positive else None
-    bases, gains = empty_bases(size, depth, gram), np.empty((size, depth))
-    room = empty_products(atoms.panels), bases, np.empty(size, STATE), gains
+    bases = empty_bases(size, depth, tables.panels, rows.dtype)
+    gains = np.empty((size, depth))
+    room = empty_products(tables.panels), bases, np.empty(size, STATE), gains
     codes = empty_codes(len(rows), depth, rows.dtype)
     out = Pursuit(codes, np.empty(len(codes.data)), np.empty(len(rows)))
-    tables, options = (atoms.panels, atoms.inverse_norms), (masks, refits)
-    _pursue_rows(
-        rows, *tables, budgets, solver, room, out, *options, rules.positive or None
-    )
+    inputs = rows, narrow, tables.panels, atoms.inverse_norms, budgets
+    options = masks, screen, refits, rules.positive or None
+    _pursue_rows(*inputs, solver, room, out, *options)
     return out
 
 
 @partial(kernel, allocates=False)
 def _pursue_rows(
     rows: np.ndarray,
+    narrow: np.ndarray,
     panels: np.ndarray,
     inverse_norms: np.ndarray,
     budgets: Budgets,
@@ -113,6 +127,7 @@ def _pursue_rows(
     room: tuple[np.ndarray, Basis, np.ndarray, np.ndarray],
     out: Pursuit,
     masks: Masks | None,
+    screen: Screen | None,
     refits: Refits | None,
     positive: bool | None,
 ) -> None:
@@ -123,7 +138,7 @@ def _pursue_rows(
         offers = out.next_gain[first : first + size]
         for r, i in enumerate(range(first, first + size)):
             if i % BLOCK == 0:
-                correlate(rows[i : i + BLOCK], panels, block)
+                correlate(narrow[i : i + BLOCK], panels, block)
             row, products = (
                 Row(rows[i], states[r], basis_of(bases, r)),
                 block[i % BLOCK],
@@ -136,7 +151,7 @@ def _pursue_rows(
             offers[r] = 0
             if start(row, r, solver.rules, masks):
                 atom = first_atom(row.basis, products, 1 / row.state["scale"], positive)
-                offers[r] = max(try_atom(atom, row, solver, masks, positive), 0)
+                offers[r] = max(try_atom(atom, row, solver, masks, screen, positive), 0)
 
         while True:
             r, gain = _best_offer(offers)
@@ -145,7 +160,7 @@ def _pursue_rows(
             row = Row(rows[first + r], states[r], basis_of(bases, r))
             gains[r, row.state["count"]], budget = gain, budget - 1
             if refits is None:
-                offers[r] = take(gain, row, solver, masks)
+                offers[r] = take(gain, row, solver, masks, screen)
             else:
                 offers[r] = take_positive(gain, row, solver, masks, refits)
 

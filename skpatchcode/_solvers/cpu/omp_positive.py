@@ -67,7 +67,7 @@ def take_positive(
             break
         else:
             n_dropped = 0
-        j, gain = state["count"], try_atom(atom, row, solver, masks, positive)
+        j, gain = state["count"], try_atom(atom, row, solver, masks, None, positive)
         if gain == NEEDS_DOUBLE:
             return gain
         if gain == 0 and t < 0:

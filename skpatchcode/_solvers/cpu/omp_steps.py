@@ -1,7 +1,8 @@
 """One row's steps in orthogonal matching pursuit: what an atom gains, and when to stop.
 
-``masks`` is None without missing values, and ``positive`` is None or True. Numba
-compiles each case apart, so an option costs nothing when it is off.
+``masks`` is None without missing values, ``screen`` is None if the table has the rows'
+dtype, and ``positive`` is None or True. Numba compiles each case apart, so an option
+costs nothing when it is off.
 """
 
 import math
@@ -15,6 +16,7 @@ from ..codes import squared_error
 from . import gram_schmidt as gs
 from .gram_schmidt import Basis
 from .masks import Masks, write_gram_row
+from .screening import Screen, settle
 
 #: In units of the dtype's epsilon: an atom with less of its squared norm outside the
 #: span of the chosen atoms depends on them (see `try_atom`),
@@ -27,7 +29,7 @@ DRIFT = 32
 MAX_PASSED_OVER = 16
 #: With less of an atom's squared norm left than this, float32 loses too many digits.
 SMALL_PIVOT = 1e-3
-#: In place of a gain: the row must be coded in float64.
+#: In place of a gain: the row must be coded with a float64 table.
 NEEDS_DOUBLE = np.inf
 
 #: How far a row has got. `place` is its number in its group, and `scale` its table's
@@ -86,7 +88,9 @@ def start(row: Row, r: int, rules: Rules, masks: Masks | None) -> bool:
 
 
 @inline
-def take(gain: float, row: Row, solver: Solver, masks: Masks | None) -> float:
+def take(
+    gain: float, row: Row, solver: Solver, masks: Masks | None, screen: Screen | None
+) -> float:
     """Take the atom on offer; return what the next one would gain, or 0 at the end."""
     state, j = row.state, row.state["count"]
     state["count"] += 1
@@ -94,9 +98,8 @@ def take(gain: float, row: Row, solver: Solver, masks: Masks | None) -> float:
     if meets_goal(row, solver, masks) or state["count"] == state["max_atoms"]:
         return 0.0
     while True:
-        gain = try_atom(
-            next_atom(j, row, solver, masks, None), row, solver, masks, None
-        )
+        atom = next_atom(j, row, solver, masks, None)
+        gain = try_atom(atom, row, solver, masks, screen, None)
         if gain >= 0:
             return gain
         j = state["count"]
@@ -117,17 +120,25 @@ def next_atom(
 
 @inline
 def try_atom(
-    atom: int, row: Row, solver: Solver, masks: Masks | None, positive: bool | None
+    atom: int,
+    row: Row,
+    solver: Solver,
+    masks: Masks | None,
+    screen: Screen | None,
+    positive: bool | None,
 ) -> float:
     """Return an atom's gain: 0 if the row is finished, and -1 if it is passed over."""
     state, basis, weights = row.state, row.basis, solver.weights
     eps, energy, j = np.finfo(row.values.dtype).eps, state["energy"], state["count"]
-    correlation, pivot = gs.orthogonalise(basis, j, atom, solver.gram[atom, atom])
+    if screen is None:
+        correlation, pivot = gs.orthogonalise(basis, j, atom, solver.gram[atom, atom])
+    else:
+        correlation, pivot = settle(basis, j, atom, row.values, state["scale"], screen)
     if positive is not None:
         correlation = max(correlation, 0)
     square = (correlation * state["scale"]) ** 2
     is_noise = not square > (NOISE * eps) ** 2 * energy
-    if row.values.itemsize == 4 and (is_noise or pivot < SMALL_PIVOT):
+    if basis.table.itemsize == 4 and (is_noise or pivot < SMALL_PIVOT):
         left = _true_residual(row, solver, masks)
         return 0.0 if left <= (DRIFT * eps) ** 2 * energy else NEEDS_DOUBLE
     if is_noise:

@@ -164,8 +164,6 @@ class Encoder(
         self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
     ) -> None:
         """Learn what ``make_coder`` needs beside the atoms."""
-        if self._needs_gram:
-            _ = atoms.gram
         self.make_coder(atoms).on(self.device)
 
     @property

@@ -130,6 +130,11 @@ class OMPEncoder(Encoder[OMPCoder]):
         budget = int(count_budgets(self.compression_ratio, self.n_features_in_))
         return replace(coder, max_atoms=min(coder.max_atoms, budget))
 
+    def _finish_fit(
+        self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
+    ) -> None:
+        _ = self.make_coder(atoms).on(self.device).tables.gram
+
     def _pursuit(self, atoms: Atoms) -> OMPCoder:
         return omp_coder(
             atoms,
