@@ -48,7 +48,7 @@ _EPS = np.finfo(np.float64).eps
 _TOO_HARD, _NO_ROOM = -1, -2
 # The candidates of a pass, and the share of its worst violation at which they are used
 # up. On patches, these take the steps of single pricing in a fifth of its passes.
-_N_CANDIDATES, _USED_UP = 32, 0.3
+_N_CANDIDATES, _USED_UP = 16, 0.3
 # The next three are empirical margins; the ill-conditioned tests exercise them.
 # The bound must be this many times float64's rounding error in a correlation.
 _CLEARANCE = 500
