@@ -56,21 +56,34 @@ def join(blocks: Iterable[Codes], n_rows: int, dtype: DTypeLike) -> Codes:
     return Codes(data, indices, indptr)
 
 
+def replace_rows(codes: Codes, rows: np.ndarray, new: Codes) -> Codes:
+    """Return the codes with some rows, given in order, replaced by those of ``new``."""
+    size = int(codes.indptr[-1]) + int(new.indptr[-1])
+    kind = np.promote_types(np.int32, np.min_scalar_type(-size))
+    indptr = np.zeros(len(codes.indptr), kind)
+    out = Codes(np.empty(size, codes.data.dtype), np.empty(size, np.int32), indptr)
+    _replace_rows(codes, rows, new, out)
+    return out
+
+
 @kernel
-def fill_rows(codes: Codes, empty_rows: np.ndarray, fill: Codes) -> Codes:
-    """Return the codes with some of their empty rows replaced by those of ``fill``."""
-    size, indptr = codes.indptr[-1] + fill.indptr[-1], codes.indptr.copy()
-    data, indices = np.empty(size, codes.data.dtype), np.empty(size, np.int32)
-    at = n_filled = 0
-    for row in range(len(indptr) - 1):
-        for old in range(codes.indptr[row], codes.indptr[row + 1]):
-            data[at], indices[at], at = codes.data[old], codes.indices[old], at + 1
-        if n_filled < len(empty_rows) and empty_rows[n_filled] == row:
-            for new in range(fill.indptr[n_filled], fill.indptr[n_filled + 1]):
-                data[at], indices[at], at = fill.data[new], fill.indices[new], at + 1
-            n_filled += 1
-        indptr[row + 1] = at
-    return Codes(data, indices, indptr)
+def _replace_rows(codes: Codes, rows: np.ndarray, new: Codes, out: Codes) -> None:
+    row = 0
+    for i in range(len(rows)):
+        _copy_rows(codes, row, rows[i], out, row)
+        _copy_rows(new, i, i + 1, out, rows[i])
+        row = rows[i] + 1
+    _copy_rows(codes, row, len(codes.indptr) - 1, out, row)
+
+
+@inline
+def _copy_rows(codes: Codes, start: int, stop: int, out: Codes, to: int) -> None:
+    shift = out.indptr[to] - codes.indptr[start]
+    for at in range(codes.indptr[start], codes.indptr[stop]):
+        old, new = np.uintp(at), np.uintp(at + shift)
+        out.data[new], out.indices[new] = codes.data[old], codes.indices[old]
+    for row in range(start + 1, stop + 1):
+        out.indptr[row - start + to] = codes.indptr[row] + shift
 
 
 @inline

@@ -23,7 +23,7 @@ from ..._kernels.products import (
     rounding_error,
 )
 from ..atoms import Atoms
-from ..codes import Codes, append_row, empty_codes, fill_rows
+from ..codes import Codes, append_row, empty_codes, replace_rows
 from .active_set import ActiveSet, admit, empty_set, refine
 from .least_distance import minimise_stably
 from .pricing import (
@@ -124,7 +124,7 @@ def _solve(
             dense = [minimise_stably(row, tables.unit, *cost) for row in part]
             stable = csr_array(dense * atoms.inverse_norms)
             found, steps[failed] = Codes(stable.data, stable.indices, stable.indptr), 1
-        codes = fill_rows(codes, failed, found)
+        codes = replace_rows(codes, failed, found)
     return codes, steps
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..._kernels.jit import inline, kernel, read_only
 from ..._kernels.products import BLOCK, correlate, empty_products
 from ..atoms import Atoms
-from ..codes import Codes, append_row, empty_codes, fill_rows
+from ..codes import Codes, append_row, empty_codes, replace_rows
 from .gram_schmidt import OVERLAPS, Basis, basis_of, empty_bases, first_atom
 from .masks import Masks, make_masks, mask_atoms
 from .omp_positive import Refits, empty_refits, take_positive
@@ -51,6 +51,13 @@ class Pursuit(NamedTuple):
     gains: np.ndarray  # Laid out like the codes: a row's least gain up to each step.
     next_gain: np.ndarray  # Per row, the gain that its budget refused, or else 0.
 
+    def revise(self, rows: np.ndarray, new: "Pursuit") -> "Pursuit":
+        """Return this with some rows coded anew. ``next_gain`` changes in place."""
+        self.next_gain[rows] = new.next_gain
+        old, fresh = (part.codes._replace(data=part.gains) for part in (self, new))
+        gains = replace_rows(old, rows, fresh).data
+        return Pursuit(replace_rows(self.codes, rows, new.codes), gains, self.next_gain)
+
 
 @cache
 def tolerances(dtype: np.dtype, stored: np.dtype) -> tuple[float, float]:
@@ -74,10 +81,7 @@ def pursue(
     budgets = budgets.select(is_hard[budgets.sizes.cumsum() - 1])
     doubles = read_only(rows[hard], np.float64)
     better = _attempt(doubles, atoms.double, atoms.double, rules, budgets, rows.dtype)
-    out.next_gain[hard] = better.next_gain
-    old, new = (part.codes._replace(data=part.gains) for part in (out, better))
-    gains = fill_rows(old, hard, new).data
-    return Pursuit(fill_rows(out.codes, hard, better.codes), gains, out.next_gain)
+    return out.revise(hard, better)
 
 
 def _attempt(
