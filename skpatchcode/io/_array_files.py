@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -36,13 +37,16 @@ class ArrayFile:
     def candidates(self) -> dict[str, Variable]:
         """Return the variables that can be images."""
         found = {name: v for name, v in self.variables.items() if v.holds_images}
-        return {n: v for n, v in found.items() if n != self.colormap()} or found
+        tables = set(map(self.colormap, self.variables))
+        return {n: v for n, v in found.items() if n not in tables} or found
 
-    def colormap(self) -> str | None:
-        """Return the name of the table that MATLAB's indexed images come with."""
-        for name in ("map", "cmap", "colormap") if self.is_matlab else ():
-            if (v := self.variables.get(name)) and v.shape[1:] == (3,) and not v.cells:
-                return name
+    def colormap(self, image: str) -> str | None:
+        """Return the table of an indexed MATLAB image: for X2, map2 or else map."""
+        number = image.removeprefix(image.rstrip("0123456789"))
+        for suffix, stem in product((number, ""), ("map", "cmap", "colormap")):
+            v = self.variables.get(stem + suffix)
+            if self.is_matlab and v and v.shape[1:] == (3,) and not v.cells:
+                return stem + suffix
         return None
 
     def labels(self) -> dict[str, Variable]:

@@ -289,7 +289,7 @@ def _arranged(file: ArrayFile, name: str, layout: Layout) -> list[np.ndarray]:
             else layout.arrange(x, source, matlab=True, counts=())
             for x in values
         ]
-    if (table := file.colormap()) and table != name and values.shape[2:3] != (3,):
+    if (table := file.colormap(name)) and table != name and values.shape[2:3] != (3,):
         colours = np.asarray(file.read(table))
         # MATLAB's indices count from 1 in floats, and from 0 in integers.
         first = int(values.dtype.kind == "f" or values.max() == len(colours))

@@ -349,6 +349,14 @@ def test_indexed_colour(mat, noise, dtype, first):
     assert_same(load_images(path, "X"), colours[indices][None])
 
 
+def test_each_indexed_image_takes_its_own_colours(mat, noise):
+    indices, colours = noise(20, 36) % 8, noise(8, 3, dtype=float)
+    path = mat(X=indices, map=colours, X2=indices, map2=colours[::-1])
+    assert list(list_variables(path)) == ["X", "X2"]
+    assert_same(load_images(path, "X"), colours[indices][None])
+    assert_same(load_images(path, "X2"), colours[::-1][indices][None])
+
+
 def test_octaves_accented_labels(octave, tmp_path):
     octave("A = ones(5, 6, 1, 3); y = char('café', 'été', 'ü'); save -v7 a.mat")
     assert load_dataset(tmp_path / "a.mat").target.tolist() == ["café", "été", "ü"]
