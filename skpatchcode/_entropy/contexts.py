@@ -124,12 +124,14 @@ def _visit(
         seen = usual = 0
         for column in range(n_columns):
             mean = totals[column] * share >> 20
-            scaled = 3 * mean * (seen + _ONE // 3) // (10 * (usual + _ONE // 3))
-            context = _OCTAVES[min((nearby[column] + scaled) >> 3, len(_OCTAVES) - 1)]
+            # Unsigned, which spares the checks of sign.
+            above, below = 3 * mean * (seen + _ONE // 3), 10 * (usual + _ONE // 3)
+            guess = nearby[column] + np.int64(np.uintp(above) // np.uintp(below))
+            context = _OCTAVES[np.uintp(min(guess >> 3, len(_OCTAVES) - 1))]
             seen, usual = seen - (seen >> 4), usual - (usual >> 4) + mean
             if is_reading:
                 i = at[context]
-                if i == starts[context + 1] or zeros[context] < found.runs[i]:
+                if i == starts[context + 1] or zeros[context] < found.runs[np.uintp(i)]:
                     zeros[context] += 1
                     continue
                 values[k], indices[k], at[context] = found.values[i], column, i + 1

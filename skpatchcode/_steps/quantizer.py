@@ -14,6 +14,8 @@ from .._core.matrices import check_codes, to_sparse
 from .._core.output import MatrixOutputMixin
 from .._core.parameters import check_real
 from .._core.patches import Patches, check_patches
+from .._kernels.jit import kernel, read_only
+from .._solvers.codes import Codes
 
 # The levels that an image's means get at least. Without codes the means are the whole
 # picture, and this many keep 8-bit values exact.
@@ -70,13 +72,12 @@ class CodeQuantizer(
             limits = np.finfo(codes.dtype)
             both = self._step_sizes(X, steps).clip(limits.tiny, limits.max)
             patches = replace(X, data=codes, step_sizes=both.astype(codes.dtype))
-            rounded = from_integers(to_integers(patches), codes.dtype)
+            rounded = _round(patches, codes.dtype)
             data = rounded.data if sparse.issparse(given) else rounded.data.toarray()
             return replace(rounded, data=data)
         steps = self._code_steps(codes.data, codes.indptr)
-        integers = _rescale(codes, np.arange(len(steps) + 1), steps)
-        codes = _rescale(integers, np.arange(len(steps) + 1), steps, codes.dtype)
-        arrays = codes.data, codes.indices, codes.indptr
+        rows = np.arange(len(steps) + 1)
+        arrays = _round_codes(codes, rows, steps, steps, codes.dtype)
         matrix = to_sparse(arrays, codes.shape[1], bare=True)
         return matrix if sparse.issparse(given) else matrix.toarray()
 
@@ -88,6 +89,7 @@ class CodeQuantizer(
             check_patches(X, self, coded=True).data if is_patches else X,
             reset=reset,
             accept_sparse="csr",
+            ensure_all_finite=reset,  # Otherwise, check_codes follows.
             ensure_min_samples=0 if is_patches else 1,
         )
 
@@ -119,31 +121,42 @@ class CodeQuantizer(
 
 def to_integers(patches: Patches) -> Patches:
     """Return sparse codes and means in whole ``step_sizes``, as float64."""
-    assert patches.step_sizes is not None
-    for_codes, for_means = patches.step_sizes.astype(float).T
-    means = {
-        name: np.rint(
-            fft.dct(values.astype(float), norm="ortho")
-            / np.repeat(for_means, np.diff(indptr))[:, None]
-        )
-        for name, values, indptr in mean_fields(patches)
-    }
-    codes = _rescale(patches.data, patches.indptr, for_codes)
-    return replace(patches, data=codes, **means)
+    return _round(patches, np.dtype(float), gives_steps=True)
 
 
 def from_integers(integers: Patches, dtype: np.dtype) -> Patches:
     """Undo :func:`to_integers`."""
-    assert integers.step_sizes is not None
-    for_codes, for_means = integers.step_sizes.astype(float).T
-    means = {
-        name: fft.idct(
-            values * np.repeat(for_means, np.diff(indptr))[:, None], norm="ortho"
-        ).astype(dtype)
-        for name, values, indptr in mean_fields(integers)
-    }
-    codes = _rescale(integers.data, integers.indptr, for_codes, dtype)
-    return replace(integers, data=codes, **means)
+    return _round(integers, dtype, takes_steps=True)
+
+
+def _round(
+    patches: Patches,
+    dtype: np.dtype,
+    takes_steps: bool = False,
+    gives_steps: bool = False,
+) -> Patches:
+    """Round to whole steps. Either side may count in steps, not the codes' units."""
+    assert patches.step_sizes is not None
+    for_codes, for_means = patches.step_sizes.astype(float).T.copy()
+    means: dict[str, Any] = {}
+    for name, values, indptr in mean_fields(patches):
+        steps = for_means.repeat(np.diff(indptr))[:, None]
+        has_colours = values.shape[1] > 1  # They count as brightness and differences.
+        if not takes_steps:
+            if has_colours:
+                values = fft.dct(values.astype(float), norm="ortho")
+            values = np.rint(values / steps)
+        if not gives_steps:
+            values = (
+                fft.idct(values * steps, norm="ortho")
+                if has_colours
+                else values * steps
+            )
+        means[name] = values.astype(dtype, copy=False)
+    codes, ones = patches.data, np.ones(len(patches))
+    units = ones if takes_steps else for_codes, ones if gives_steps else for_codes
+    arrays = _round_codes(codes, patches.indptr, *units, dtype)
+    return replace(patches, data=to_sparse(arrays, codes.shape[1]), **means)
 
 
 def mean_fields(patches: Patches) -> list[tuple[str, np.ndarray, np.ndarray]]:
@@ -155,20 +168,38 @@ def mean_fields(patches: Patches) -> list[tuple[str, np.ndarray, np.ndarray]]:
     return [(name, own, indptr) for name, own, indptr in fields if own is not None]
 
 
-def _rescale(
+def _round_codes(
     codes: sparse.csr_array,
-    indptr: np.ndarray,
-    steps: np.ndarray,
-    dtype: np.dtype | None = None,
-) -> sparse.csr_array:
-    """Count each image's codes in its step or, given a dtype, multiply them out."""
-    steps = np.repeat(steps, np.diff(codes.indptr[indptr]))
-    values = np.rint(codes.data / steps) if dtype is None else codes.data * steps
-    result = sparse.csr_array(
-        (values, codes.indices, codes.indptr), codes.shape, dtype, copy=True
-    )
-    result.eliminate_zeros()
-    return result
+    groups: np.ndarray,
+    divisors: np.ndarray,
+    factors: np.ndarray,
+    dtype: np.dtype,
+) -> Codes:
+    """Return ``rint(codes / divisor) * factor`` for each group of rows, less zeros."""
+    given = Codes(*map(read_only, (codes.data, codes.indices, codes.indptr)))
+    out = Codes(np.empty(codes.nnz, dtype), *map(np.zeros_like, given[1:]))
+    _round_rows(given, read_only(groups, np.int64), divisors, factors, out)
+    return Codes(out.data[: out.indptr[-1]], out.indices[: out.indptr[-1]], out.indptr)
+
+
+@kernel
+def _round_rows(
+    codes: Codes,
+    groups: np.ndarray,
+    divisors: np.ndarray,
+    factors: np.ndarray,
+    out: Codes,
+) -> None:
+    count = np.uintp(0)
+    for group in range(len(factors)):
+        divisor, factor = divisors[group], factors[group]
+        for row in range(groups[group], groups[group + 1]):
+            start, stop = np.uintp(codes.indptr[row]), np.uintp(codes.indptr[row + 1])
+            for at in range(start, stop):
+                out.data[count] = value = np.rint(codes.data[at] / divisor) * factor
+                out.indices[count] = codes.indices[at]
+                count += np.uintp(value != 0)
+            out.indptr[row + 1] = count
 
 
 def _choose_steps(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
