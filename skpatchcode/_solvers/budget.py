@@ -94,7 +94,9 @@ def _spend(
     state = state.revise(sample, pursue(sample, limits))
     while True:
         levels, kept = _allot(state, sample, counts, budgets * counts // sizes)
+        # An image that waits is left alone, so that others cannot change its rounding.
         is_whole = not larger
+        levels[sizes <= group if is_whole else larger[0][1] == counts] = np.inf
         sample, counts = (sample, counts) if is_whole else larger.pop(0)
         levels, next_gain = levels.repeat(counts), state.next_gain[sample]
         wanting = np.flatnonzero((next_gain >= levels) & (next_gain > 0))

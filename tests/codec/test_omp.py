@@ -161,6 +161,21 @@ def test_budget_is_spent_as_one_atom_at_a_time_would(rule, ratio, monkeypatch):
         assert_allclose(residuals(own, atoms, rows) ** 2, left, rtol=1e-8)
 
 
+@pytest.mark.parametrize("ratio", [0.05, 0.2])
+def test_budget_gives_an_image_the_same_bits_among_others(ratio):
+    """Uncentred float32 patches send some groups to float64, which rounds otherwise."""
+    photograph, chopper = np.float32(data.camera()), PatchChopper(remove_mean=False)
+    atoms = chopper.transform([data.coins()]).data[::20]
+    sides = [40, 64, 100, 56, 300, 170, 48]
+    images = [photograph[30 * i :, 90:][:n, :n] for i, n in enumerate(sides)]
+    patches = chopper.transform(images)
+    encoder = OMPEncoder(atoms, compression_ratio=ratio, selection="residual")
+    codes = encoder.fit_transform(patches)
+    for i in range(len(images)):
+        alone = encoder.transform(patches[i])
+        assert_array_equal(codes[i].data.toarray(), alone.data.toarray())
+
+
 def test_budget_is_exact_on_large_repetitive_and_flat_images():
     atoms = patch_problem()[1]
     tiled = np.tile(photographs()[0][:8, :8], (20, 20))
