@@ -201,7 +201,7 @@ def fill_turn(code, rows):
 
     overhead, n_rows = seconds(1, 3), 64
     wanted = max(TURN_SECONDS, 2 * overhead)
-    while (spent := seconds(n_rows, 1) - overhead) < wanted / 5 and n_rows < len(rows):
+    while (spent := seconds(n_rows, 2) - overhead) < wanted / 5 and n_rows < len(rows):
         n_rows *= 4
     return overhead, rows[: max(int(n_rows * wanted / max(spent, wanted / 5)), 100)]
 
