@@ -1,6 +1,6 @@
 """What the benchmarks share: the peers' best kernels, real patches, and a race.
 
-Importing this restarts a benchmark with ``OPENBLAS_CORETYPE`` set, if it was not.
+Importing this restarts a benchmark with the OpenBLAS settings that suit the CPU.
 """
 
 import os
@@ -21,13 +21,14 @@ BLAS_KERNELS = {"+avx512f": "SkylakeX", "+avx2": "Haswell"}
 
 
 def give_peers_their_best_kernels():
-    """Match OpenBLAS to the instructions that our kernels get.
+    """Match OpenBLAS to the instructions that our kernels get, whatever was set.
 
     SPAMS bundles a version that takes newer CPUs for ones from before AVX. It reads the
-    variable as it loads, which may have happened already.
+    variables as it loads, which may have happened already.
     """
     best = [name for flag, name in BLAS_KERNELS.items() if flag in CPU_FEATURES]
-    if best and "OPENBLAS_CORETYPE" not in os.environ:
+    was_capped = os.environ.pop("OPENBLAS_L2_SIZE", None)
+    if best and (was_capped or os.environ.get("OPENBLAS_CORETYPE") != best[0]):
         os.environ["OPENBLAS_CORETYPE"] = best[0]
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
