@@ -23,7 +23,7 @@ def lane_by_lane(x, y, out):
         *(a + b, a - b, a * b, a / b, 2 - a, a / 4.0, c),
         *(lanes.magnitude(a), lanes.square_root(b * b)),
         *(where(a > b, a, b), where(a < 0, 7, b), where(a == b, a, 0)),
-        *(lanes.fill(x, 1.5), lanes.lane_numbers(x)),
+        *(where(a >= b, a, 0), lanes.fill(x, 1.5), lanes.lane_numbers(x)),
     )
     for i in range(len(results)):
         store(out, (i, 0), results[i])
@@ -57,7 +57,7 @@ def test_arithmetic_and_selection(dtype):
         expected = [a + b, a - b, a * b, a / b, 2 - a, a / 4, (a + b) * 3 - a]
     expected += [abs(a), abs(b)]
     expected += [np.where(a > b, a, b), np.where(a < 0, 7, b), np.where(a == b, a, 0)]
-    expected += [np.full(n, 1.5), np.arange(n)]
+    expected += [np.where(a >= b, a, 0), np.full(n, 1.5), np.arange(n)]
     out = np.empty((len(expected), n), dtype)
     lane_by_lane(a, b, out)
     assert_array_equal(out, expected)

@@ -66,6 +66,18 @@ def test_residual_rule_matches_exhaustive_search():
     assert_allclose(residuals(codes, atoms, rows) ** 2, expected, rtol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("n_atoms", [16, 64, 70])
+def test_the_first_of_equal_atoms_is_chosen_at_every_step(n_atoms, rule, dtype):
+    rng = np.random.default_rng(0)
+    rows, atoms = (rng.normal(size=(n, 32)).astype(dtype) for n in (40, n_atoms))
+    options = {"n_nonzero_coefs": 14, "selection": rule}
+    codes = encode(np.tile(atoms, (3, 1)), rows, **options)
+    assert_allclose(codes[:, :n_atoms], encode(atoms, rows, **options), rtol=1e-5)
+    assert not codes[:, n_atoms:].any()
+
+
 @pytest.mark.parametrize(
     ("params", "expected"),
     [

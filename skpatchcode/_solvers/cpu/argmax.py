@@ -15,10 +15,12 @@ def no_leaders(like: np.ndarray) -> Leaders:
 
 
 @inline
-def challenge(leaders: Leaders, scores: Vector, at: int | Vector) -> Leaders:
+def challenge(
+    leaders: Leaders, scores: Vector, at: int | Vector, wins_ties: bool = False
+) -> Leaders:
     """Let the vector of scores that starts at index ``at`` replace weaker leaders."""
     best, best_at = leaders
-    better = scores > best
+    better = scores >= best if wins_ties else scores > best
     return where(better, scores, best), where(better, at, best_at)
 
 

@@ -35,6 +35,8 @@ REMAINING = 1
 OVERLAPS = 2
 # The panels of a Gram row that are fetched ahead; a large Gram matrix is not in cache.
 _AHEAD = 6
+# From so many overlaps on, the table of 1,024 float32 atoms outgrows a 32 KiB cache.
+_LONG = 6
 
 
 class Basis(NamedTuple):
@@ -141,37 +143,68 @@ def next_atom(
     positive: bool | None,
 ) -> int:
     """Project the ``j``-th atom out of the table, and return the best atom left."""
-    table, lower, leaders = basis.table, basis.multipliers, no_leaders(gram_row)
+    # Once the table is long, passes go to and fro: each starts on what the last one
+    # left in cache. With a constant direction, the two are compiled apart.
+    if j < _LONG or j % 2:
+        return _sweep(basis, j, gram_row, by_residual, dependent, positive, 1)
+    return _sweep(basis, j, gram_row, by_residual, dependent, positive, -1)
+
+
+@inline
+def _sweep(
+    basis: Basis,
+    j: int,
+    gram_row: np.ndarray,
+    by_residual: bool,
+    dependent: float,
+    positive: bool | None,
+    step: int,
+) -> int:
+    table, lower = basis.table, basis.multipliers
+    # Going back, the later comer wins a tie; but padding, which scores 0, never may.
+    leaders = fill(table, np.finfo(table.dtype).tiny), fill(table, 0)
     projection, inverse_pivot = basis.projections[j], basis.inverse_pivots[j]
     # An atom's error grows with its coefficient: keep what remains a lower bound.
     inverse_pivot *= 1 + basis.doubt * inverse_pivot
     for m in range(j):
         lower[m] = basis.lower[j, m]
-    at = fill(table, 0)
-    for p in range(min(_AHEAD, len(table))):
-        prefetch(gram_row, p * wide_width(table))
-    for p in range(len(table)):
-        prefetch(gram_row, min(p + _AHEAD, len(table) - 1) * wide_width(table))
-        sums = load_wide(gram_row, p * wide_width(table))
+    wide, n_parts = wide_width(table), wide_width(table) // width(table)
+    at = fill(table, _nth(0, len(table) * n_parts, step) * width(table))
+    for n in range(min(_AHEAD, len(table))):
+        prefetch(gram_row, _nth(n, len(table), step) * wide)
+    for n in range(len(table)):
+        p = _nth(n, len(table), step)
+        if n + _AHEAD < len(table):
+            prefetch(gram_row, (p + _AHEAD * step) * wide)
+        sums = load_wide(gram_row, p * wide)
         for m in range(j):
             sums -= load_wide(table, (p, OVERLAPS + m, 0)) * lower[m]
         store(table, (p, OVERLAPS + j, 0), sums)
         overlaps = parts(sums)
         if by_residual:  # A branch inside the loop would be slower.
-            for k in range(len(overlaps)):
+            for i in range(n_parts):
+                k = _nth(i, n_parts, step)
                 squares = overlaps[k] * overlaps[k]
                 left = _subtract(table, (p, REMAINING, k), squares, inverse_pivot)
                 new = _subtract(table, (p, CORRELATION, k), overlaps[k], projection)
                 if positive is not None:
                     new = where(new > 0, new, 0)
                 gains = where(left > dependent, new * new / left, 0)
-                leaders, at = challenge(leaders, gains, at), at + width(table)
+                leaders = challenge(leaders, gains, at, step < 0)
+                at += step * width(table)
         else:
-            for k in range(len(overlaps)):
+            for i in range(n_parts):
+                k = _nth(i, n_parts, step)
                 new = _subtract(table, (p, CORRELATION, k), overlaps[k], projection)
-                leaders = challenge(leaders, _strength(new, positive), at)
-                at += width(table)
+                leaders = challenge(leaders, _strength(new, positive), at, step < 0)
+                at += step * width(table)
     return winner(leaders, table)
+
+
+@inline
+def _nth(n: int, count: int, step: int) -> int:
+    """Return the ``n``-th index below ``count``, going up or down."""
+    return n if step > 0 else count - 1 - n
 
 
 @inline

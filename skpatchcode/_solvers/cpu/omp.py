@@ -157,16 +157,17 @@ def _pursue_rows(
                 atom = first_atom(row.basis, products, 1 / row.state["scale"], positive)
                 offers[r] = max(try_atom(atom, row, solver, masks, screen, positive), 0)
 
-        while True:
-            r, gain = _best_offer(offers)
-            if not (budget and 0 < gain < np.inf and gain >= budgets.min_gains[group]):
-                break
+        best, gain = _best_offer(offers, budget, budgets.min_gains[group])
+        while best >= 0:
+            r = best
             row = Row(rows[first + r], states[r], basis_of(bases, r))
-            gains[r, row.state["count"]], budget = gain, budget - 1
-            if refits is None:
-                offers[r] = take(gain, row, solver, masks, screen)
-            else:
-                offers[r] = take_positive(gain, row, solver, masks, refits)
+            while best == r:
+                gains[r, row.state["count"]], budget = gain, budget - 1
+                if refits is None:
+                    offers[r] = take(gain, row, solver, masks, screen)
+                else:
+                    offers[r] = take_positive(gain, row, solver, masks, refits)
+                best, gain = _best_offer(offers, budget, budgets.min_gains[group])
 
         for r, i in enumerate(range(first, first + size)):
             row, least = Row(rows[i], states[r], basis_of(bases, r)), np.inf
@@ -189,8 +190,9 @@ def _pursue_rows(
 
 
 @inline
-def _best_offer(offers: np.ndarray) -> tuple[int, float]:
+def _best_offer(offers: np.ndarray, budget: int, least: float) -> tuple[int, float]:
+    """Return the row that gains most, or -1 if the group stops here, and the gain."""
     best, most = 0, offers[0]
     for r in range(1, len(offers)):
         best, most = (r if offers[r] > most else best), max(offers[r], most)
-    return best, most
+    return best if budget and 0 < most < NEEDS_DOUBLE and most >= least else -1, most
