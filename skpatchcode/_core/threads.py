@@ -47,6 +47,21 @@ def split(n_items: int, work_per_item: float) -> list[slice]:
     return [slice(at, min(at + size, n_items)) for at in range(0, n_items, size)]
 
 
+def split_guided(n_items: int, work_per_item: float, n_jobs: int | None) -> list[slice]:
+    """Do the same, with longer blocks while much is left: OpenMP's guided schedule.
+
+    It spreads the cost of a cold cache. A block grows eightfold, or to 4,096 items, at
+    most, which bounds the wait for Ctrl-C and the memory.
+    """
+    least = max(1, int(_BLOCK_WORK / max(work_per_item, 1)))
+    shares = 2 * count_threads(n_jobs) if n_items > least else 1
+    edges = [0]
+    while left := n_items - edges[-1]:
+        size = max(least, min(left // shares, 8 * least, 4096))
+        edges.append(edges[-1] + min(size, left))
+    return list(map(slice, edges, edges[1:]))
+
+
 def thread_map(
     function: Callable[[Task], Result],
     tasks: Sequence[Task],

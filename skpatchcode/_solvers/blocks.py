@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._core.threads import split, thread_each, thread_map
+from .._core.threads import split, split_guided, thread_each, thread_map
 from .._core.values import check_finite_rows
 from .._kernels.jit import read_only
 from .coder import Coder, Encoding
@@ -32,7 +32,7 @@ def encode_blocks(
     """Yield the encodings of consecutive blocks of rows."""
     return thread_map(
         lambda block: coder.encode(read_block(coder, rows, block, indptr)),
-        split(len(rows), coder.work),
+        split_guided(len(rows), coder.work, n_jobs),
         n_jobs,
         verbose,
     )
