@@ -53,7 +53,9 @@ class Atoms:
     @cached_property
     def unit(self) -> np.ndarray:
         """The atoms at unit length; a zero atom stays zero."""
-        return read_only(self.source * self.inverse_norms[:, None], self.dtype)
+        unit = aligned_empty(self.source.shape, self.dtype)
+        unit[:] = self.source * self.inverse_norms[:, None]
+        return read_only(unit)
 
     @cached_property
     def inverse_norms(self) -> np.ndarray:
