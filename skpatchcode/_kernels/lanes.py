@@ -32,6 +32,8 @@ CACHE_LINE = 64
 WIDE_BYTES = 256
 # Four AVX-512 or NEON registers, or two of AVX2: six vectors fit the register file.
 _BYTES = 256 if "+avx512f" in CPU_FEATURES else 64
+#: A short vector, for arrays of so few values that lanes would go to waste.
+SHORT_BYTES = min(_BYTES, 128)
 _INT32 = ir.IntType(32)
 # Callers leave out the first argument of an intrinsic, which type checkers cannot know.
 intrinsic: Any = extending.intrinsic
@@ -141,6 +143,7 @@ def _reader(n_bytes: int) -> tuple[Callable[..., int], Callable[..., Vector]]:
 #: and ``load(array, index)`` reads the vector that starts at ``array[index]``.
 width, load = _reader(_BYTES)
 wide_width, load_wide = _reader(WIDE_BYTES)
+short_width, load_short = _reader(SHORT_BYTES)
 
 
 @intrinsic
@@ -183,18 +186,18 @@ def parts(_: object, wide: Lanes) -> _Definition:
 
 
 @intrinsic
-def fill(_: object, array: types.Array, value: types.Number) -> _Definition:
-    """Return a vector of the array's dtype with ``value`` in every lane."""
-    lanes = Lanes(array.dtype)
-    return _define(lanes(array, value), lambda *values: values[-1], array, lanes)
+def fill(_: object, like: types.Array | Lanes, value: types.Number) -> _Definition:
+    """Return a vector like another, or an array's, with ``value`` in every lane."""
+    lanes = like if isinstance(like, Lanes) else Lanes(like.dtype)
+    return _define(lanes(like, value), lambda *values: values[-1], like, lanes)
 
 
 @intrinsic
-def lane_numbers(_: object, array: types.Array) -> _Definition:
-    """Return the vector 0, 1, 2, ... of the array's dtype."""
-    lanes = Lanes(array.dtype)
+def lane_numbers(_: object, like: types.Array | Lanes) -> _Definition:
+    """Return the vector 0, 1, 2, ... in the same way."""
+    lanes = like if isinstance(like, Lanes) else Lanes(like.dtype)
     numbers = [float(lane) for lane in range(lanes.count)]
-    return lanes(array), lambda context, *_: context.get_value_type(lanes)(numbers)
+    return lanes(like), lambda context, *_: context.get_value_type(lanes)(numbers)
 
 
 @intrinsic

@@ -89,6 +89,19 @@ def test_loads_and_stores_touch_their_own_lanes_only(dtype):
         move(source, 71 - n, out)
 
 
+@numba.njit
+def number_short_lanes(x, out):
+    short = lanes.load_short(x, 0)
+    store(out, 0, short + lanes.lane_numbers(short) * lanes.fill(short, 2))
+    return lanes.short_width(x)
+
+
+def test_short_vectors_set_the_width_of_those_like_them(dtype):
+    n, out = lanes.lane_count(dtype, lanes.SHORT_BYTES), np.zeros(70, dtype)
+    assert number_short_lanes(np.ones(70, dtype), out) == n
+    assert_array_equal(out, np.pad(1 + 2 * np.arange(n), (0, 70 - n)))
+
+
 def test_padding(dtype):
     n = lanes.lane_count(dtype)
     assert [lanes.padded(k, dtype) for k in (0, 1, n, n + 1)] == [0, n, n, 2 * n]

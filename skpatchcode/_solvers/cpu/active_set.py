@@ -16,10 +16,12 @@ from ..._kernels.lanes import (
     WIDE_BYTES,
     bits,
     load,
+    load_short,
     load_wide,
     lowest_bit,
     magnitude,
     padded,
+    short_width,
     store,
     wide_width,
     width,
@@ -162,8 +164,8 @@ def _drop(active: ActiveSet, count: int, place: int) -> float:
         store(column, at, load(inverse, (j, at)))
         store(direction, at, load(direction, at) - load(column, at) * share)
         store(inverse, (j, at), load(inverse, (last, at)))
-    for at in range(0, active.table.shape[1], width(active.table)):
-        store(active.table, (j, at), load(active.table, (last, at)))
+    for at in range(0, active.table.shape[1], short_width(active.table)):
+        store(active.table, (j, at), load_short(active.table, (last, at)))
     for m in range(count):
         inverse[m, j] = inverse[m, last]
         inverse[m, last] = 0

@@ -9,7 +9,7 @@ Leaders = tuple[Vector, Vector]
 
 
 @inline
-def no_leaders(like: np.ndarray) -> Leaders:
+def no_leaders(like: np.ndarray | Vector) -> Leaders:
     """Start a search: per lane, the best score so far and the start of its vector."""
     return fill(like, 0), fill(like, 0)
 
@@ -25,8 +25,8 @@ def challenge(
 
 
 @inline
-def winner(leaders: Leaders, like: np.ndarray) -> int:
+def winner(leaders: Leaders) -> int:
     """Return the first index with the highest score, or 0 if none is positive."""
     best, best_at = leaders
-    indices = best_at + lane_numbers(like)
+    indices = best_at + lane_numbers(best)
     return int(smallest(where(best == largest(best), indices, 2.0**30)))

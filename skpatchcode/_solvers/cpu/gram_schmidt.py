@@ -97,7 +97,7 @@ def first_atom(
             store(table, (p, REMAINING, lane), 1)
             leaders = challenge(leaders, _strength(correlations, positive), at)
             at += width(table)
-    return winner(leaders, table)
+    return winner(leaders)
 
 
 @inline
@@ -198,7 +198,7 @@ def _sweep(
                 new = _subtract(table, (p, CORRELATION, k), overlaps[k], projection)
                 leaders = challenge(leaders, _strength(new, positive), at, step < 0)
                 at += step * width(table)
-    return winner(leaders, table)
+    return winner(leaders)
 
 
 @inline

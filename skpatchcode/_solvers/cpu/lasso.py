@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..._kernels.jit import aligned_empty, inline, kernel, read_only
-from ..._kernels.lanes import padded
+from ..._kernels.lanes import SHORT_BYTES, padded
 from ..._kernels.products import (
     BLOCK,
     correlate,
@@ -89,7 +89,8 @@ def _solve(
     that is slow but needs no Gram matrix.
     """
     tables = _Tables(atoms.double.unit, coarse.panels, coarse.gram)
-    dtype, n_candidates = coarse.dtype, padded(_N_CANDIDATES, coarse.dtype)
+    dtype = coarse.dtype
+    n_candidates = padded(_N_CANDIDATES, dtype, SHORT_BYTES)
     products = empty_products(tables.panels, BLOCK + 1)
     per_candidate = aligned_empty((3, n_candidates), dtype)
     scratch = Scratch(

@@ -17,9 +17,11 @@ from ..._kernels.lanes import (
     fill,
     lane_numbers,
     load,
+    load_short,
     load_wide,
     lowest_bit,
     magnitude,
+    short_width,
     store,
     where,
     wide_width,
@@ -190,20 +192,21 @@ def pick_candidates(positive: bool, scratch: Scratch) -> tuple[int, float]:
     Return the position of the strongest of these, and its correlation.
     """
     correlations, candidates = scratch.correlations, scratch.candidates
-    numbers, overall = scratch.candidate_correlations, no_leaders(correlations)
-    for first in range(0, len(candidates), width(correlations)):
-        leaders = no_leaders(correlations)
+    numbers = scratch.candidate_correlations
+    overall = blank = no_leaders(load_short(correlations, 0))
+    for first in range(0, len(candidates), short_width(correlations)):
+        leaders = blank
         for at in range(first, len(correlations), len(candidates)):
             leaders = challenge(
-                leaders, _strengths(load(correlations, at), positive), at
+                leaders, _strengths(load_short(correlations, at), positive), at
             )
         best, best_at = leaders
-        store(numbers, first, best_at + lane_numbers(correlations))
-        store(scratch.is_open, first, where(best > 0, fill(correlations, 1), 0))
+        store(numbers, first, best_at + lane_numbers(best))
+        store(scratch.is_open, first, where(best > 0, fill(best, 1), 0))
         overall = challenge(overall, best, first)
     for c in range(len(candidates)):
         candidates[c] = np.int32(numbers[c])
-    slot = winner(overall, correlations)
+    slot = winner(overall)
     return slot, correlations[candidates[slot]]
 
 
@@ -247,13 +250,13 @@ def price_candidates(
     table, weights = active.table, scratch.narrow_weights
     for j in range(count):
         weights[j] = active.weights[j]
-    leaders = no_leaders(table)
-    for at in range(0, table.shape[1], width(table)):
-        correlations = load(scratch.candidate_products, at)
+    leaders = no_leaders(load_short(scratch.is_open, 0))
+    for at in range(0, table.shape[1], short_width(table)):
+        correlations = load_short(scratch.candidate_products, at)
         for j in range(count):
-            correlations -= load(table, (j, at)) * weights[j]
-        correlations *= load(scratch.is_open, at)
+            correlations -= load_short(table, (j, at)) * weights[j]
+        correlations *= load_short(scratch.is_open, at)
         store(scratch.candidate_correlations, at, correlations)
         leaders = challenge(leaders, _strengths(correlations, positive), at)
-    slot = winner(leaders, table)
+    slot = winner(leaders)
     return slot, scratch.candidate_correlations[slot]
