@@ -4,8 +4,8 @@
     python examples/benchmarks/encoders.py [job ...] [--sizes 64x256 ...]
 
 All sides get the same dtype and threads, and run in turn, each on as many of the same
-rows as fill its turn. Peers compute the Gram matrix in every call, so their time on one
-row is taken off. A time is compared only if the two answers are equally good.
+rows as fill its turn. Peers compute the Gram matrix in every call, so their time on a
+few rows is taken off. A time is compared only if the two answers are equally good.
 """
 
 import argparse
@@ -33,6 +33,8 @@ THREADS = joblib.cpu_count()
 # Our loss may exceed the peer's by this share, and theirs ours by ten times as much.
 TOLERANCE = 1e-3
 TURN_SECONDS = 0.1
+# SPAMS makes its Gram matrix only for more than ten rows (`omp` in its decomp.h).
+FEW_ROWS = 16
 
 
 class Case(NamedTuple):
@@ -194,13 +196,13 @@ def make_case(job, size, setting, dtype):
 
 
 def fill_turn(code, rows):
-    """Return a side's time on one row, and as many rows as it should be timed on."""
+    """Return a side's time on a few rows, and as many rows as it should be timed on."""
 
     def seconds(n_rows, rounds):
         return race({0: partial(code, rows[:n_rows])}, rounds, np.inf, pause=0)[0][0]
 
-    overhead, n_rows = seconds(1, 3), 64
-    wanted = max(TURN_SECONDS, 2 * overhead)
+    overhead, n_rows = seconds(FEW_ROWS, 5), 64
+    wanted = max(TURN_SECONDS, 4 * overhead)
     while (spent := seconds(n_rows, 2) - overhead) < wanted / 5 and n_rows < len(rows):
         n_rows *= 4
     return overhead, rows[: max(int(n_rows * wanted / max(spent, wanted / 5)), 100)]
@@ -227,8 +229,7 @@ def compare(case, n_atoms):
         worse = peer if is_poor else ""
         if not np.isfinite(ours) or ours > theirs * (1 + TOLERANCE):
             worse = "ours"
-        # A turn is thrice the overhead, unless a busy machine delayed that one call.
-        speed_up = rate * (times[peer] - min(overhead, times[peer] / 2)) / len(rows)
+        speed_up = rate * (times[peer] - overhead) / (len(rows) - FEW_ROWS)
         yield Result(peer, dtype, speed_up, rate * work / peak_rate(dtype), worse)
 
 

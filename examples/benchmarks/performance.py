@@ -26,6 +26,10 @@ from threadpoolctl import threadpool_info
 from skpatchcode._kernels.lanes import CPU_FEATURES
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+avx,+sse4.2,+bmi,+bmi2",
+}
 ROUND_TRIP = """
 import time
 from skimage import data
@@ -69,6 +73,20 @@ def many_rows():
         header = ["Left out", "Poorer answer", "Cases", "Speed-up there"]
         tables.append(table(header, notes))
     return "\n\n".join(tables)
+
+
+def avx2():
+    """Run the two main jobs again, in a process that has no wider instructions."""
+    if "+avx2" not in CPU_FEATURES:
+        return "Not measured: this CPU has no AVX2."
+    command = [sys.executable, encoders.__file__, "omp", "l1"]
+    output = subprocess.check_output(command, env=os.environ | AVX2, text=True)
+    print(output)
+    rows = [
+        [encoders.JOBS[job][0], *re.findall(f"{job} in .* beside SPAMS: (.*)", output)]
+        for job in ("omp", "l1")
+    ]
+    return table(["Beside SPAMS", *encoders.DTYPES], rows)
 
 
 def few_rows():
@@ -131,7 +149,8 @@ def first_use():
 
 
 if __name__ == "__main__":
-    for section in (machine, many_rows, few_rows, codec, budget, steps, first_use):
+    sections = machine, many_rows, avx2, few_rows, codec, budget, steps, first_use
+    for section in sections:
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(figures := section(), end="\n\n", flush=True)
             before, opening, _, after = re.split(
