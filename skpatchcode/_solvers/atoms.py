@@ -1,6 +1,7 @@
 """A dictionary, in the layouts that the kernels read."""
 
 import hashlib
+import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 #: The most atoms that get a Gram matrix: 2 GiB of it, in float64.
 MAX_GRAM_ATOMS = 16_384
+# From Python 3.12 on, threads that race for a cached property each make their own.
+_MAKING_GRAM = threading.Lock()
 
 
 def check_gram_size(n_atoms: int) -> None:
@@ -129,6 +132,10 @@ class Atoms:
     def gram(self) -> np.ndarray:
         """The inner products of the unit atoms, in rows padded like ``panels``."""
         check_gram_size(len(self.source))
-        gram = empty_products(self.panels, len(self.unit))
-        correlate_all(self.unit, self.panels, gram)
-        return read_only(gram)
+        unit, panels, cached = self.unit, self.panels, vars(self)
+        with _MAKING_GRAM:
+            if "gram" not in cached:
+                gram = empty_products(panels, len(unit))
+                correlate_all(unit, panels, gram)
+                cached["gram"] = read_only(gram)
+        return cached["gram"]

@@ -95,9 +95,11 @@ def _spend(
     while True:
         levels, kept = _allot(state, sample, counts, budgets * counts // sizes)
         # An image that waits is left alone, so that others cannot change its rounding.
-        is_whole = not larger
-        levels[sizes <= group if is_whole else larger[0][1] == counts] = np.inf
-        sample, counts = (sample, counts) if is_whole else larger.pop(0)
+        if is_whole := not larger:
+            levels[sizes <= group] = np.inf
+        else:
+            (sample, counts), before = larger.pop(0), counts
+            levels[counts == before] = np.inf
         levels, next_gain = levels.repeat(counts), state.next_gain[sample]
         wanting = np.flatnonzero((next_gain >= levels) & (next_gain > 0))
         if len(wanting):
@@ -125,13 +127,14 @@ def _samples(
     # A row's stage is how many samples hold it. Each image's smallest is in them all.
     stages, n_stages = np.zeros(len(energies), np.int8), 0
     # A key is an energy's first bits, then the row: sorting is faster than argsort.
-    keys = energies.view(np.int64) & -(2**32) | np.arange(len(energies))
+    row_bits, in_all = 2**32 - 1, np.iinfo(np.int8).max
+    keys = (energies.view(np.int64) & ~row_bits) | np.arange(len(energies))
     for start, end in zip((ends - sizes).tolist(), ends.tolist(), strict=True):
         sample, stage = np.sort(keys[start:end]), 0
         while len(sample) > group:
             sample, stage = sample[_GROWTH // 2 :: _GROWTH], stage + 1
-            stages[sample & 2**32 - 1] = stage
-        stages[sample & 2**32 - 1], n_stages = 127, max(n_stages, stage)
+            stages[sample & row_bits] = stage
+        stages[sample & row_bits], n_stages = in_all, max(n_stages, stage)
     samples = [np.flatnonzero(stages >= stage) for stage in range(n_stages, -1, -1)]
     return [
         (rows, rows.searchsorted(ends) - rows.searchsorted(ends - sizes))

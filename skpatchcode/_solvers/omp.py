@@ -59,7 +59,7 @@ class OMPCoder(Coder):
         """The atoms as they are searched: in float32, where that is faster."""
         is_plain = self.device == "cpu" and not (self.positive or self.ignores_missing)
         count = self.likely_atoms or self.max_atoms
-        screens = is_plain and screening.pays(self.atoms, count)
+        screens = is_plain and screening.pays(self.atoms, count, self.by_residual)
         return self.atoms.single if screens else self.atoms
 
     @property

@@ -1,6 +1,7 @@
 import heapq
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,6 +9,8 @@ from skimage import data
 from sklearn.linear_model import orthogonal_mp
 
 from skpatchcode import OMPEncoder, PatchChopper
+from skpatchcode._solvers.atoms import Atoms
+from skpatchcode._solvers.cpu import gram_schmidt
 from tests.common import DTYPES, assert_same, patch_problem, photographs
 
 I3 = np.eye(3)
@@ -76,6 +79,18 @@ def test_the_first_of_equal_atoms_is_chosen_at_every_step(n_atoms, rule, dtype):
     codes = encode(np.tile(atoms, (3, 1)), rows, **options)
     assert_allclose(codes[:, :n_atoms], encode(atoms, rows, **options), rtol=1e-5)
     assert not codes[:, n_atoms:].any()
+
+
+@pytest.mark.parametrize("j", [6, 7])
+def test_a_pass_never_names_the_padding_after_the_atoms(j):
+    atoms = Atoms(np.ones((33, 8)), np.float32)
+    bases = gram_schmidt.empty_bases(1, 8, atoms.panels, atoms.dtype)
+    for array in bases[:-1]:
+        array[:] = 0
+    bases.table[0, 0, gram_schmidt.CORRELATION, :33] = -1  # None is positive.
+    basis = gram_schmidt.basis_of(bases, 0)
+    next_atom = numba.njit(gram_schmidt.next_atom)
+    assert next_atom(basis, j, atoms.gram[0], False, 0.0, True) == 0
 
 
 @pytest.mark.parametrize(

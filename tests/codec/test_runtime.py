@@ -16,7 +16,14 @@ import pytest
 from packaging.requirements import Requirement
 
 from skpatchcode import OMPEncoder
-from skpatchcode._core.threads import count_threads, stop_signal, thread_map
+from skpatchcode._core.threads import (
+    count_threads,
+    split,
+    split_guided,
+    stop_signal,
+    thread_map,
+)
+from skpatchcode._solvers.atoms import Atoms
 from tests.common import patch_problem
 
 
@@ -28,6 +35,24 @@ def test_workers_take_only_their_share_of_the_cores(monkeypatch):
         calls = [joblib.delayed(count_threads)(None)] * 2
         assert max(joblib.Parallel(2, backend=backend)(calls)) <= max(1, cores // 2)
     assert list(thread_map(count_threads, [4, 4], n_jobs=2)) == [1, 1]
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 100, 101, 50_000])
+@pytest.mark.parametrize("work", [1e3, 2.5e6, 1e9])
+def test_guided_blocks_cover_the_rows_and_shrink_to_the_plain_size(n_rows, work):
+    blocks = [range(n_rows)[block] for block in split_guided(n_rows, work, 2)]
+    sizes, plain = list(map(len, blocks)), split(10**6, work)[0].stop
+    assert [row for block in blocks for row in block] == list(range(n_rows))
+    assert sizes == sorted(sizes, reverse=True)
+    assert max(sizes, default=0) <= 8 * plain
+    assert max(sizes[-3:], default=0) <= plain
+
+
+def test_threads_that_race_for_the_gram_matrix_share_one():
+    atoms = Atoms(np.random.default_rng(0).normal(size=(1000, 200)), np.float32)
+    # `func` is the property without the lock that it has before Python 3.12.
+    first, *others = thread_map(Atoms.gram.func, [atoms] * 4, n_jobs=4)
+    assert all(gram is first for gram in others)
 
 
 def test_an_interrupt_cancels_the_rest_and_leaves_no_thread():

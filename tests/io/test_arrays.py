@@ -355,6 +355,7 @@ def test_each_indexed_image_takes_its_own_colours(mat, noise):
     assert list(list_variables(path)) == ["X", "X2"]
     assert_same(load_images(path, "X"), colours[indices][None])
     assert_same(load_images(path, "X2"), colours[::-1][indices][None])
+    assert list(list_variables(mat(X=indices, map2=colours))) == ["X", "map2"]
 
 
 def test_octaves_accented_labels(octave, tmp_path):

@@ -47,7 +47,7 @@ _EPS = np.finfo(np.float64).eps
 # In place of a row's steps: it needs finer tables, or room for more active atoms.
 _TOO_HARD, _NO_ROOM = -1, -2
 # The candidates of a pass, and the share of its worst violation at which they are used
-# up. On patches, these take the steps of single pricing in a fifth of its passes.
+# up. Both were chosen by timing on patches.
 _N_CANDIDATES, _USED_UP = 16, 0.3
 # The next three are empirical margins; the ill-conditioned tests exercise them.
 # The bound must be this many times float64's rounding error in a correlation.

@@ -69,7 +69,7 @@ def tolerances(dtype: np.dtype, stored: np.dtype) -> tuple[float, float]:
 def pursue(
     rows: np.ndarray, atoms: Atoms, tables: Atoms, rules: Rules, budgets: Budgets | None
 ) -> Pursuit:
-    """Code rows greedily; with float64 tables, the groups that these cannot settle."""
+    """Code rows greedily. Groups too hard for ``tables`` are coded again in float64."""
     if budgets is None:
         ones = np.ones(len(rows), np.int64)
         budgets = Budgets(ones, ones * rules.max_atoms, np.zeros(len(rows)))

@@ -1,7 +1,8 @@
 """Choose the atoms of float64 rows from a float32 table, which is half the work.
 
 The table only nominates. Its nominee, and every rival that rounding may have hidden,
-are measured in float64. So the choice, the gains and the weights are those of float64.
+are measured in float64. So the choice, the gains and the weights are those of float64,
+except that a tie may fall the other way.
 """
 
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from .gram_schmidt import CORRELATION, OVERLAPS, REMAINING, Basis, factor_in, lo
 
 # With more rivals than this in one step, a float64 table is quicker.
 _MAX_RIVALS = 32
+# A longer sum of equal terms, which all round one way, can pass `rounding_error`.
+_MAX_LENGTH = 1024
 
 
 class Screen(NamedTuple):
@@ -27,15 +30,16 @@ class Screen(NamedTuple):
     entries: np.ndarray  # Room for what a float64 table would hold for one atom.
 
 
-def pays(atoms: Atoms, count: int) -> bool:
+def pays(atoms: Atoms, count: int, by_residual: bool) -> bool:
     """Tell whether rows that take ``count`` atoms are faster screened, as timed.
 
     Measuring must cost less than a pass saves. And few rows may meet a small pivot and
-    begin again, as they do in long codes and among near copies.
+    begin again, as they do among near copies, which the residual rule seeks out.
     """
     n_atoms, n_features = atoms.source.shape
-    is_wide = n_atoms >= 2 * n_features + 256 and 4 * count <= n_features
-    return atoms.dtype == np.float64 and is_wide and atoms.single.coherence < 0.997
+    is_wide = n_atoms >= 2 * n_features + 256 and 4 * count <= n_features <= _MAX_LENGTH
+    limit = 1 - max(0.003, by_residual * count**2 / 12_000)
+    return atoms.dtype == np.float64 and is_wide and atoms.single.coherence < limit
 
 
 @inline
