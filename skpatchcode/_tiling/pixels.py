@@ -94,7 +94,9 @@ def stitch(
         _divide(sums.reshape(-1), counts.reshape(-1), band.reshape(-1))
 
     canvases = _canvases(images, patches)
-    bands = [band for own in canvases for band in _bands(*own, size)]
+    # Patches that do not overlap touch each value once, so the cache matters less.
+    n_values = _BAND_VALUES * (4 if rows.size <= patches.image_sizes.sum() else 1)
+    bands = [band for own in canvases for band in _bands(*own, size, n_values)]
     thread_each(average, bands, _threads_for(images, patches, n_jobs))
 
     if patches.background is not None:
@@ -117,10 +119,10 @@ def stitch(
 
 
 def _bands(
-    canvas: np.ndarray, corners: np.ndarray, owned: slice, size: Size
+    canvas: np.ndarray, corners: np.ndarray, owned: slice, size: Size, n_values: int
 ) -> Iterator[_Band]:
     """Cut an image along its first axis, and find the patches over each band."""
-    step = max(4, _BAND_VALUES // canvas[0].size // size[0]) * size[0]
+    step = max(4, n_values // canvas[0].size // size[0]) * size[0]
     if len(canvas) <= step:
         yield canvas, corners, owned
         return

@@ -159,10 +159,15 @@ def _picture(form: str, stack: Stack) -> bytes | bytearray:
         )
         return buffer.getvalue()
 
-    # imagecodecs is faster, and has 16-bit colour. Only Pillow writes metadata.
+    # imagecodecs starts sooner, and has 16-bit colour. Pillow deflates twice as fast,
+    # and writes metadata.
     if form == "JPEG" and not metadata and stack.dtype != bool:
         return imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY)
-    if form != "PNG" or stack.dtype == bool:
+    if (
+        form != "PNG"
+        or stack.dtype == bool
+        or (pixels.itemsize == 1 and pixels.size > 64**2)
+    ):
         return by_pillow(Image.fromarray(pixels))
     data = imagecodecs.png_encode(pixels)
     if not metadata:
