@@ -16,6 +16,8 @@ from ._stack import Stack, full_scale, grey_if_neutral, quantise
 
 #: GeoTIFF's pixel size, place on Earth and no-data value.
 _GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 42113)
+# The tags in which like pages differ.
+_OWN_TAGS = ("StripOffsets", "PageNumber")
 # The bytes in the header of a page with 15 tags; ImageJ and tifffile write fewer.
 _HEADER = 2 + 15 * 12 + 4
 
@@ -95,14 +97,30 @@ def _parts(tiff: tifffile.TiffFile) -> list[tuple[TiffPage, TiffPage | TiffPageS
     if tiff.is_shaped or tiff.is_imagej or tiff.is_stk:
         if sum(run.size // run.keyframe.size for run in tiff.series) >= len(tiff.pages):
             return [(run.keyframe, run) for run in tiff.series]
-    elif tiff.is_uniform and tiff.pages.first.is_contiguous:
+    elif len(tiff.pages) > 2 and tiff.is_uniform and tiff.pages.first.is_contiguous:
         with suppress(RuntimeError):  # "Uniform" is a guess from four pages.
-            run = tiff.series[0]
-            starts = [page.dataoffsets[0] for page in run.pages if page]
-            if len(set(np.diff(starts[1:]))) == 1:  # So the others are of that size.
+            if _are_alike(run := tiff.series[0]):
                 return [(run.keyframe, run)]
     tiff.pages.useframes = False
     return [(page, page) for page in (frame.aspage() for frame in tiff.pages)]
+
+
+def _are_alike(run: TiffPageSeries) -> bool:
+    """Tell whether the later pages are evenly spaced, and have the same short tags.
+
+    Comparing their bytes is far quicker than parsing them. The first page may have more
+    tags, and ``is_uniform`` has compared it with the second.
+    """
+    pages = [page for page in run.pages if page][1:]
+    model, places = pages[0].aspage(), [0, 1]  # These bytes count the tags.
+    size = model.parent.tiff.tagsize
+    for tag in model.tags.values():
+        if tag.name not in _OWN_TAGS and 0 < tag.valueoffset - tag.offset < size:
+            places += range(tag.offset - model.offset, tag.offset - model.offset + size)
+    file = np.memmap(model.parent.filehandle.path, mode="r")
+    tags = file.take(np.add.outer([page.offset for page in pages], places), mode="clip")
+    is_even = len(set(np.diff([page.dataoffsets[0] for page in pages]))) == 1
+    return is_even and model.colormap is None and bool((tags == tags[0]).all())
 
 
 def _axes(page: TiffPage, part: TiffPage | TiffPageSeries) -> dict[str, int]:

@@ -341,6 +341,21 @@ def test_one_odd_page_among_many(tmp_path, noise, odd):
         assert_same(loaded, page)
 
 
+@pytest.mark.parametrize("bigtiff", [False, True])
+@pytest.mark.parametrize("odd", ["photometric", "colormap"])
+def test_one_page_among_many_with_other_colours(tmp_path, noise, odd, bigtiff):
+    page, ramp = noise(8, 8), np.tile(np.arange(256, dtype=np.uint16) << 8, (3, 1))
+    usual, reverse = {
+        "photometric": ("minisblack", "miniswhite"),
+        "colormap": (ramp, ramp[:, ::-1]),
+    }[odd]
+    with tifffile.TiffWriter(tmp_path / "a.tif", bigtiff=bigtiff) as tiff:
+        for i in range(10):
+            tiff.write(page, metadata=None, **{odd: reverse if i == 3 else usual})
+    expected = [255 - page if i == 3 else page for i in range(10)]
+    assert_same(load_images(tmp_path / "a.tif"), np.stack(expected))
+
+
 def test_a_truncated_imagej_stack_is_not_a_shorter_one(tmp_path, noise):
     tifffile.imwrite(
         path := tmp_path / "a.tif", noise(6, 50, 70), imagej=True, truncate=True
