@@ -44,6 +44,7 @@ class Case(NamedTuple):
     loss: Callable  # Of each row, given the codes and the rows.
     work: Callable  # Multiply-adds per atom, beyond the first product, given a count.
     is_exact: bool = True  # Whether the peers are meant to give as good an answer.
+    threads: int = THREADS  # Ours.
 
 
 class Result(NamedTuple):
@@ -84,6 +85,8 @@ def omp(rows, atoms, count):
 
 
 def omp_by_correlation(rows, atoms, count):
+    """Use one thread, as these peers do outside their matrix products."""
+
     def by_scikit_learn(x):
         codes = orthogonal_mp_gram(atoms @ atoms.T, atoms @ x.T, n_nonzero_coefs=count)
         return codes.T.reshape(len(x), -1)
@@ -93,8 +96,9 @@ def omp_by_correlation(rows, atoms, count):
         "dictlearn": partial(dictlearn.sparse_encode, **options),
         "scikit-learn": by_scikit_learn,
     }
-    ours = OMPEncoder(**options).fit(rows[:1]).transform
-    return Case(rows, ours, peers, partial(squared_errors, atoms=atoms), pursuit_work)
+    ours = OMPEncoder(**options, n_jobs=1).fit(rows[:1]).transform
+    loss = partial(squared_errors, atoms=atoms)
+    return Case(rows, ours, peers, loss, pursuit_work, threads=1)
 
 
 def masked_omp(rows, atoms, share):
@@ -164,7 +168,11 @@ JOBS = {
         omp,
         [*product(SIZES, [4, 8, 16, "limit"]), ("784x4096", 32)],
     ),
-    "correlation": ('OMP, `"correlation"`', omp_by_correlation, [*product(SIZES, [8])]),
+    "correlation": (
+        'OMP, `"correlation"`, one thread',
+        omp_by_correlation,
+        [*product(SIZES, [8])],
+    ),
     "masked": (
         "OMP, missing values",
         masked_omp,
@@ -230,7 +238,8 @@ def compare(case, n_atoms):
         if not np.isfinite(ours) or ours > theirs * (1 + TOLERANCE):
             worse = "ours"
         speed_up = rate * (times[peer] - overhead) / (len(rows) - FEW_ROWS)
-        yield Result(peer, dtype, speed_up, rate * work / peak_rate(dtype), worse)
+        share = rate * work / (peak_rate(dtype) * case.threads / THREADS)
+        yield Result(peer, dtype, speed_up, share, worse)
 
 
 def run(job, sizes=None, dtypes=DTYPES):
