@@ -24,8 +24,10 @@ _HEADER = 2 + 15 * 12 + 4
 
 def read_tiff(path: Path) -> list[Stack]:
     """Return the full-size pages, as stored: their orientation is among their tags."""
-    # These formats would have tifffile read further files.
-    with tifffile.TiffFile(path, is_ome=False, is_mmstack=False) as tiff:
+    # These formats would have tifffile read further files, or guess where pages lie.
+    with tifffile.TiffFile(
+        path, is_ome=False, is_mmstack=False, is_scanimage=False
+    ) as tiff:
         parts = [
             (page, part)
             for page, part in _parts(tiff)

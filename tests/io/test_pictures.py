@@ -356,6 +356,14 @@ def test_one_page_among_many_with_other_colours(tmp_path, noise, odd, bigtiff):
     assert_same(load_images(tmp_path / "a.tif"), np.stack(expected))
 
 
+def test_a_scanimage_stack_keeps_its_last_page(tmp_path, noise):
+    pages = noise(20, 16, 16, dtype=np.uint16)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        for page in pages:
+            tiff.write(page, metadata=None, description="state.configPath=''")
+    assert_same(load_images(tmp_path / "a.tif"), pages)
+
+
 def test_a_truncated_imagej_stack_is_not_a_shorter_one(tmp_path, noise):
     tifffile.imwrite(
         path := tmp_path / "a.tif", noise(6, 50, 70), imagej=True, truncate=True
