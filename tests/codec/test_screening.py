@@ -7,6 +7,7 @@ from skimage import data
 from sklearn.linear_model import orthogonal_mp
 
 from skpatchcode import OMPEncoder, PatchChopper
+from skpatchcode._solvers.atoms import Atoms
 from skpatchcode._solvers.cpu import screening
 from tests.common import patch_problem
 
@@ -33,6 +34,16 @@ def test_wide_dictionaries_are_screened_and_match_scikit_learn():
     assert encoder._coder().tables.dtype == np.float32
     expected = orthogonal_mp(atoms.T, rows.T, n_nonzero_coefs=12).T
     assert_allclose(encoder.transform(rows).toarray(), expected, atol=1e-10)
+
+
+def test_long_rows_and_long_codes_among_near_copies_are_not_screened():
+    noise = np.random.default_rng(0).normal(size=(2400, 1025))
+    assert screening.pays(Atoms(noise[:, 1:], float), 16, True)
+    assert not screening.pays(Atoms(noise, float), 16, True)
+    near_copies = Atoms(noise[:, :64] + 7, float)
+    assert screening.pays(near_copies, 16, False)
+    assert screening.pays(near_copies, 4, True)
+    assert not screening.pays(near_copies, 16, True)
 
 
 @pytest.mark.parametrize("rule", RULES)
