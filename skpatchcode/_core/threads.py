@@ -43,7 +43,7 @@ def threads_if_large(n_jobs: int | None, values_per_task: float) -> int | None:
 
 def split(n_items: int, work_per_item: float) -> list[slice]:
     """Cut ``range(n_items)`` into blocks, given an item's cost in multiply-adds."""
-    size = max(1, int(_BLOCK_WORK / max(work_per_item, 1)))
+    size = _block_size(work_per_item)
     return [slice(at, min(at + size, n_items)) for at in range(0, n_items, size)]
 
 
@@ -53,13 +53,17 @@ def split_guided(n_items: int, work_per_item: float, n_jobs: int | None) -> list
     It spreads the cost of a cold cache. A block grows eightfold, or to 4,096 items, at
     most, which bounds the wait for Ctrl-C and the memory.
     """
-    least = max(1, int(_BLOCK_WORK / max(work_per_item, 1)))
+    least = _block_size(work_per_item)
     shares = 2 * count_threads(n_jobs) if n_items > least else 1
     edges = [0]
     while left := n_items - edges[-1]:
         size = max(least, min(left // shares, 8 * least, 4096))
         edges.append(edges[-1] + min(size, left))
     return list(map(slice, edges, edges[1:]))
+
+
+def _block_size(work_per_item: float) -> int:
+    return max(1, int(_BLOCK_WORK / max(work_per_item, 1)))
 
 
 def thread_map(

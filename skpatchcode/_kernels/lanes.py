@@ -185,17 +185,21 @@ def parts(_: object, wide: Lanes) -> _Definition:
     return _define(types.UniTuple(lanes, len(indices))(wide), emit)
 
 
+def _lanes_like(like: types.Array | Lanes) -> Lanes:
+    return like if isinstance(like, Lanes) else Lanes(like.dtype)
+
+
 @intrinsic
 def fill(_: object, like: types.Array | Lanes, value: types.Number) -> _Definition:
     """Return a vector like another, or an array's, with ``value`` in every lane."""
-    lanes = like if isinstance(like, Lanes) else Lanes(like.dtype)
+    lanes = _lanes_like(like)
     return _define(lanes(like, value), lambda *values: values[-1], like, lanes)
 
 
 @intrinsic
 def lane_numbers(_: object, like: types.Array | Lanes) -> _Definition:
     """Return the vector 0, 1, 2, ... in the same way."""
-    lanes = like if isinstance(like, Lanes) else Lanes(like.dtype)
+    lanes = _lanes_like(like)
     numbers = [float(lane) for lane in range(lanes.count)]
     return lanes(like), lambda context, *_: context.get_value_type(lanes)(numbers)
 

@@ -37,7 +37,7 @@ class ArrayFile:
     def candidates(self) -> dict[str, Variable]:
         """Return the variables that can be images."""
         found = {name: v for name, v in self.variables.items() if v.holds_images}
-        tables = {self.colormap(name) for name in found if self.colormap(name) != name}
+        tables = {table for name in found if (table := self.colormap(name)) != name}
         return {n: v for n, v in found.items() if n not in tables} or found
 
     def colormap(self, image: str) -> str | None:

@@ -161,7 +161,7 @@ def _pursue_rows(
         while best >= 0:
             r = best
             row = Row(rows[first + r], states[r], basis_of(bases, r))
-            while best == r:
+            while best == r:  # While a row keeps the lead, its views are made once.
                 gains[r, row.state["count"]], budget = gain, budget - 1
                 if refits is None:
                     offers[r] = take(gain, row, solver, masks, screen)
@@ -191,7 +191,7 @@ def _pursue_rows(
 
 @inline
 def _best_offer(offers: np.ndarray, budget: int, least: float) -> tuple[int, float]:
-    """Return the row that gains most, or -1 if the group stops here, and the gain."""
+    """Return the row that gains most and its gain; the row is -1 if the group stops."""
     best, most = 0, offers[0]
     for r in range(1, len(offers)):
         best, most = (r if offers[r] > most else best), max(offers[r], most)
