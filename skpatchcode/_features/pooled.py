@@ -16,7 +16,7 @@ from .._core.dask import load_sample
 from .._core.images import check_fits_patch, check_layout, common_dtype
 from .._core.levels import Scale, measure_scale
 from .._solvers.threshold import ThresholdCoder
-from .._steps.encoders.base import Encoder
+from .._steps.encoders.base import Encoder, warn_unfinished
 from .._tiling.sampling import check_like_sample, runs_of_one_size, sample_patches
 from . import encoders
 from .base import FeatureExtractor, name_columns
@@ -212,7 +212,7 @@ class PooledPatchFeatures(FeatureExtractor):
         features = self._run(job, X, images, n_jobs)
         last = encoders.last_step(self.encoder_)
         if isinstance(pooler, StepwisePooler) and isinstance(last, Encoder):
-            last._warn_unfinished(*np.sum([(0, 0), *pooler.counts], axis=0))
+            warn_unfinished(last, *np.sum([(0, 0), *pooler.counts], axis=0))
         return features
 
     def _check_parameters(self) -> Geometry:
@@ -246,7 +246,7 @@ class PooledPatchFeatures(FeatureExtractor):
         coder, split = None, self.split_sign
         if steps and isinstance(steps[-1], encoders.Native):
             own = getattr(steps[-1], "device", "cpu")
-            coder = steps.pop()._coder(dtype).on(own if device == "cpu" else device)
+            coder = steps.pop().get_coder(dtype).on(own if device == "cpu" else device)
         if split and isinstance(coder, ThresholdCoder):  # Only it sees both signs.
             coder, split = replace(coder, split_sign=True), False
         return StepwisePooler(self.patch_shape_, whitener, steps, coder, split)

@@ -116,7 +116,7 @@ def _protect(data: Any, transformer: object) -> Any:
 def _state(value: object) -> Iterator[bytes]:
     """Yield an estimator's public numbers and words, which pickling leaves as is."""
     if isinstance(value, Encoder) and hasattr(value, "components_"):
-        yield value._coder().mark.encode()
+        yield value.get_coder().mark.encode()
     elif isinstance(value, BaseEstimator):
         yield type(value).__name__.encode()
         for name, item in sorted(vars(value).items()):

@@ -83,7 +83,9 @@ def _search(
     at = next(i for i, step in enumerate(codec) if isinstance(step, Encoder))
     chop = lru_cache(1)(lambda i: codec[:at].transform(batches.get(i)))
     encoder, n_channels = codec[at], chop(0).n_channels
-    if name := encoder._level:  # A penalty or a threshold: lower gives more non-zeros.
+    if (
+        name := encoder.level_parameter
+    ):  # A penalty or a threshold: lower gives more non-zeros.
         unit, sign = getattr(encoder, f"{name}_"), -1
         low, x, high = -math.log(1e6), 0.0, math.log(1e3)
     else:

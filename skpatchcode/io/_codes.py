@@ -261,4 +261,4 @@ def _marked(codes: Patches, pipeline: BaseEstimator) -> Patches:
     encoder = _only_marker(pipeline)
     if codes.mark or not (encoder and codes.is_coded):
         return codes
-    return replace(codes, mark=encoder._coder().mark)
+    return replace(codes, mark=encoder.get_coder().mark)

@@ -82,7 +82,7 @@ def export_mat(path: str | PathLike[str], codes: Any, pipeline: BaseEstimator) -
     variables = _encoder_variables(encoders[0])
     if isinstance(codes, Patches):
         variables |= _patch_variables(check_patches(codes, encoders[0], coded=True))
-        codes.check_mark(encoders[0]._coder().mark)
+        codes.check_mark(encoders[0].get_coder().mark)
         atoms = variables["dictionary"]
         by_pixel = atoms.reshape(*codes.patch_shape, -1)
         variables["dictionary"] = by_pixel.reshape(atoms.shape, order="F")
@@ -100,7 +100,7 @@ def export_mat(path: str | PathLike[str], codes: Any, pipeline: BaseEstimator) -
 
 
 def _encoder_variables(encoder: Encoder) -> dict[str, Any]:
-    coder, name = encoder._coder(np.dtype(float)), type(encoder).__name__
+    coder, name = encoder.get_coder(np.dtype(float)), type(encoder).__name__
     if isinstance(coder, ThresholdCoder):  # Its codes refer to unit atoms.
         atoms = np.vstack([coder.atoms.unit, -coder.atoms.unit])[: coder.n_codes]
         return {"encoder": name, "dictionary": atoms.T, "threshold": coder.alpha}

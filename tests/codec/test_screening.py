@@ -31,7 +31,7 @@ def test_wide_dictionaries_are_screened_and_match_scikit_learn():
     rows, atoms = patch_problem(200, 600)
     rows = np.random.default_rng(0).normal(rows * 255, 0.1)
     encoder = OMPEncoder(atoms, n_nonzero_coefs=12).fit(rows)
-    assert encoder._coder().tables.dtype == np.float32
+    assert encoder.get_coder().tables.dtype == np.float32
     expected = orthogonal_mp(atoms.T, rows.T, n_nonzero_coefs=12).T
     assert_allclose(encoder.transform(rows).toarray(), expected, atol=1e-10)
 

@@ -61,7 +61,7 @@ class Dictionary(
         if isinstance(X, Patches):
             if not check_patches(X, self).is_coded:
                 return X
-            mark = X.check_mark(self._coder(X.data.dtype).mark)
+            mark = X.check_mark(self.get_coder(X.data.dtype).mark)
             return replace(X, data=self._decode(X.data), is_coded=False, mark=mark)
         if isinstance(X, Decoded):
             return np.asarray(X)
@@ -75,7 +75,8 @@ class Dictionary(
     def _make_coder(self, atoms: Atoms) -> Coder:
         return omp_coder(atoms, ignores_missing=True)
 
-    def _coder(self, dtype: np.dtype) -> Coder:
+    def get_coder(self, dtype: np.dtype) -> Coder:
+        """Return the solver that gives this step's codes, for rows of a dtype."""
         return self._make_coder(Atoms(self.components_, float_dtype(dtype)))
 
     def _encode_later(self, X: Any, energies: np.ndarray, config: dict) -> Any:
@@ -92,7 +93,7 @@ class Dictionary(
         if is_dask(X):
             return map_chunks(self, "_encode", X, (self._n_features_out,))
         rows = check_rows(self, X, reset=False)
-        coder = self._coder(rows.dtype)
+        coder = self.get_coder(rows.dtype)
         codes: Any = encode_all(coder, rows, self.n_jobs).codes
         if isinstance(X, Patches):
             return replace(X, data=codes, is_coded=True, mark=X.add_mark(coder.mark))
@@ -100,7 +101,7 @@ class Dictionary(
 
     def _decode(self, X: Any) -> np.ndarray:
         codes = check_codes(X, self._n_features_out)
-        return decode_all(self._coder(codes.dtype), codes, self.n_jobs)
+        return decode_all(self.get_coder(codes.dtype), codes, self.n_jobs)
 
     def _check_input(self, X: Any, *, reset: bool) -> np.ndarray:
         """Return the checked rows of a matrix or of ``Patches``."""

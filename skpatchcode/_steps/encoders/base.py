@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -67,13 +67,19 @@ class Encoder(
     verbose: bool = False
     memory: Cache = None
     random_state: Seed = None
-    #: The parameter, in the data's units, that ``fit`` chooses if it is None.
-    _level: str | None = None
+    #: The name of the penalty or threshold that ``fit`` chooses if it is None.
+    level_parameter: str | None = None
     _needs_gram = False
 
     @abstractmethod
     def make_coder(self, atoms: Atoms) -> CoderT:
         """Return the solver for the fitted atoms and the present parameters."""
+
+    def get_coder(self, dtype: DTypeLike | None = None) -> CoderT:
+        """Return the fitted solver, for rows of a float dtype or else of the atoms'."""
+        self._check_fitted()
+        dtype = self.components_.dtype if dtype is None else np.dtype(dtype)
+        return self.make_coder(self._atoms[dtype])
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Get the atoms, from ``Patches`` or from a matrix with one signal per row."""
@@ -97,7 +103,7 @@ class Encoder(
         if isinstance(X, Patches):
             patches = check_patches(X, self, coded=True)
             rows = self._decode(patches.data)
-            mark = patches.check_mark(self._coder().mark)
+            mark = patches.check_mark(self.get_coder().mark)
             return replace(patches, data=rows, is_coded=False, mark=mark)
         rows = self._decode(X)
         is_square = len(self.components_) == rows.shape[1]
@@ -151,13 +157,13 @@ class Encoder(
             source, rows, dictionary, self.random_state, self._needs_gram, self.memory
         )
         self._finish_fit(self._atoms[float_dtype(rows.dtype)], rows, patches)
-        if self._level:
-            is_chosen = getattr(self, self._level) is None
+        if self.level_parameter:
+            is_chosen = getattr(self, self.level_parameter) is None
             data = rows if patches is None else patches
             self.input_scale_ = measure_scale(data) if is_chosen else None
 
     def _check_scale(self, X: np.ndarray | Patches) -> None:
-        if self._level and getattr(self, self._level) is None:
+        if self.level_parameter and getattr(self, self.level_parameter) is None:
             check_scale(type(self).__name__, getattr(self, "input_scale_", None), X)
 
     def _finish_fit(
@@ -189,9 +195,9 @@ class Encoder(
             return map_chunks(self, "_transform", X, (self._n_features_out,), meta)
         patches = X if isinstance(X, Patches) else None
         self._check_scale(rows if patches is None else patches)
-        coder = self._coder(float_dtype(rows.dtype)).on(self.device)
+        coder = self.get_coder(float_dtype(rows.dtype)).on(self.device)
         whole = join_blocks(coder, self._encode(coder, rows, patches), len(rows))
-        self._warn_unfinished(whole.n_unfinished, len(rows))
+        warn_unfinished(self, whole.n_unfinished, len(rows))
         codes = to_sparse(whole.codes, coder.n_codes, bare=patches is None)
         codes = codes if self.sparse_output else codes.toarray()
         if patches is None:
@@ -211,8 +217,8 @@ class Encoder(
         from ..._solvers.gpu import tensors
 
         dtype = float_dtype(check_rows(self, tensors.shape_only(X), reset=False).dtype)
-        coder = self._coder(dtype)
-        if self._level and getattr(self, self._level) is None:
+        coder = self.get_coder(dtype)
+        if self.level_parameter and getattr(self, self.level_parameter) is None:
             self._check_scale(on_host(tensors.read_rows(X)[:: len(X) // 256 | 1]))
         if coder.has_gpu_kernel:
             coder = coder.on(tensors.device_name(X))
@@ -220,31 +226,12 @@ class Encoder(
             whole = coder.encode(rows)
         else:
             whole = join_blocks(coder, self._encode(coder, on_host(X), None), len(X))
-        self._warn_unfinished(whole.n_unfinished, len(X))
+        warn_unfinished(self, whole.n_unfinished, len(X))
         return tensors.wrap_codes(whole.codes, coder.n_codes, X, not self.sparse_output)
 
     def _decode(self, X: Any) -> np.ndarray:
         codes = check_codes(X, self._n_features_out)
-        return decode_all(self._coder(codes.dtype), codes, self.n_jobs, self.verbose)
-
-    def _coder(self, dtype: np.dtype | None = None) -> CoderT:
-        """Return the fitted coder for rows of a dtype, or else of the atoms'."""
-        self._check_fitted()
-        return self.make_coder(
-            self._atoms[self.components_.dtype if dtype is None else dtype]
-        )
-
-    def _warn_unfinished(self, n_unfinished: int, n_rows: int) -> None:
-        """Warn once, for a whole call, of the rows that ran out of steps."""
-        if n_unfinished:
-            problem = ParameterError(
-                "{} of {} patches did not converge within {max_iter}. Raise that, or "
-                "{tol}.",
-                n_unfinished,
-                n_rows,
-                max_iter=getattr(self, "max_iter", None),
-            )
-            warnings.warn(problem.as_warning(ConvergenceWarning), stacklevel=4)
+        return decode_all(self.get_coder(codes.dtype), codes, self.n_jobs, self.verbose)
 
     def _check_fitted(self) -> None:
         if "components_" not in self.__dict__:  # The full check is slow beside one row.
@@ -252,7 +239,7 @@ class Encoder(
 
     @property
     def _n_features_out(self) -> int:
-        return self._coder().n_codes
+        return self.get_coder().n_codes
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -273,6 +260,19 @@ class Encoder(
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.allow_nan = self.missing == "ignore"
         return tags
+
+
+def warn_unfinished(encoder: object, n_unfinished: int, n_rows: int) -> None:
+    """Warn once, for a whole call, of the rows that ran out of steps."""
+    if n_unfinished:
+        problem = ParameterError(
+            "{} of {} patches did not converge within {max_iter}. Raise that, or "
+            "{tol}.",
+            n_unfinished,
+            n_rows,
+            max_iter=getattr(encoder, "max_iter", None),
+        )
+        warnings.warn(problem.as_warning(ConvergenceWarning), stacklevel=4)
 
 
 def count_values(rows: np.ndarray, patches: Patches | None) -> int:

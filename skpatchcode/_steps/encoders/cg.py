@@ -82,7 +82,7 @@ class CGSparseCoder(Encoder[LassoCoder]):
     """
 
     __module__ = "skpatchcode"
-    _level = "l1_penalty"
+    level_parameter = "l1_penalty"
     _learns_from_rows = True
 
     def __init__(

@@ -52,7 +52,7 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
     """
 
     __module__ = "skpatchcode"
-    _level = "alpha"
+    level_parameter = "alpha"
 
     def __init__(
         self,
