@@ -13,7 +13,7 @@ from .._core.images import ContainerTransformer, Images, check_layout
 from .._core.levels import check_scale
 from .._core.output import MatrixOutputMixin
 from .._tiling.grid import Size
-from .batches import Job, pool_images
+from .batches import PoolingJob, pool_images
 
 
 class FeatureExtractor(MatrixOutputMixin, ContainerTransformer):
@@ -32,7 +32,7 @@ class FeatureExtractor(MatrixOutputMixin, ContainerTransformer):
         check_scale(type(self).__name__, getattr(self, "input_scale_", None), images)
         return images
 
-    def _run(self, job: Job, X: Any, images: Images, n_jobs: int | None) -> Any:
+    def _run(self, job: PoolingJob, X: Any, images: Images, n_jobs: int | None) -> Any:
         if is_dask(X):
             return map_chunks(self, "_transform", X, (math.prod(job.shape),))
         return pool_images(images, job, n_jobs, self.verbose)

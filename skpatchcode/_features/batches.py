@@ -14,7 +14,7 @@ from .._core.values import check_finite_rows
 from .._kernels.jit import read_only
 from .._tiling.grid import Area, Size, grid_parts
 from .._tiling.sampling import runs_of_one_size
-from .geometry import Axis, Geometry, Layout, span
+from .geometry import Axis, Geometry, PatchLayout, span
 
 
 class Pooler(Protocol):
@@ -32,12 +32,12 @@ class Pooler(Protocol):
         """The most patches that a batch should have."""
 
     def __call__(
-        self, images: np.ndarray, layout: Layout, take_max: bool = False
+        self, images: np.ndarray, layout: PatchLayout, take_max: bool = False
     ) -> np.ndarray:
         """Turn finite (n, H, W, C) floats into each cell's sums or maxima of codes."""
 
 
-class Tile(NamedTuple):
+class PoolingTile(NamedTuple):
     """A part of an image, the part of the result that it adds to, and how."""
 
     pixels: Area
@@ -49,10 +49,10 @@ class Plan(NamedTuple):
     """How images of one size are pooled: so many at a time, or else tile by tile."""
 
     n_images: int
-    tiles: list[Tile]
+    tiles: list[PoolingTile]
 
 
-class Job(NamedTuple):
+class PoolingJob(NamedTuple):
     """What is made of each image: an array of a shape, raised to a power."""
 
     plan: Callable[[Size], Plan]
@@ -71,7 +71,7 @@ def plan_grid(geometry: Geometry, pooler: Pooler, take_max: bool, shape: Size) -
     room = min(pooler.max_patches, int(pooler.max_values / max(read, written)))
     if n_patches <= room:
         pool = partial(pooler, layout=layout, take_max=take_max)
-        return Plan(room // n_patches, [Tile((), (), pool)])
+        return Plan(room // n_patches, [PoolingTile((), (), pool)])
 
     @cache
     def crop(axis: int, start: int, stop: int) -> tuple[Axis, slice, slice]:
@@ -83,17 +83,17 @@ def plan_grid(geometry: Geometry, pooler: Pooler, take_max: bool, shape: Size) -
         crops = (crop(i, run.start, run.stop) for i, run in enumerate(part.patches))
         own, pixels, cells = zip(*crops, strict=True)
         tiles.append(
-            Tile(pixels, cells, partial(pooler, layout=own, take_max=take_max))
+            PoolingTile(pixels, cells, partial(pooler, layout=own, take_max=take_max))
         )
     return Plan(1, tiles)
 
 
 def pool_images(
-    images: Images, job: Job, n_jobs: int | None, verbose: bool
+    images: Images, job: PoolingJob, n_jobs: int | None, verbose: bool
 ) -> np.ndarray:
     """Return one row per image."""
     dtype, plan_for = common_dtype(images), cache(job.plan)
-    batches: list[tuple[slice, Tile, list[Tile]]] = []
+    batches: list[tuple[slice, PoolingTile, list[PoolingTile]]] = []
     for run in runs_of_one_size(images):
         count, tiles = plan_for(images[run.start].shape)
         for first, tile in product(run[::count], tiles):
@@ -106,7 +106,7 @@ def pool_images(
             views = [np.copysign(np.abs(view) ** job.power, view) for view in views]
         features[chosen] = np.add(*views) if job.mirror else views[0]
 
-    def pool(batch: tuple[slice, Tile, list[Tile]]) -> list[np.ndarray]:
+    def pool(batch: tuple[slice, PoolingTile, list[PoolingTile]]) -> list[np.ndarray]:
         chosen, tile, tiles = batch
         views = [
             tile.pool(_read(images, chosen, direction, tile.pixels, dtype))

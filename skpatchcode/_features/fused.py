@@ -5,10 +5,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from .._solvers.gpu import find_gpu
 from .._solvers.threshold import ThresholdCoder
-from .batches import Pooler
-from .geometry import Layout
+from .geometry import PatchLayout
 from .kernels import pack_filters, threshold_and_pool
 from .toom_cook import count_points
 from .whitening import Whitener
@@ -48,17 +46,8 @@ class FusedPooler:
         tables = self.filters, self.levels, self.variance_floor, squares
         self._bank = cache(partial(pack_filters, *tables))
 
-    def on(self, device: str) -> Pooler:
-        """Return the same pooler on a device."""
-        if device == "cpu":
-            return self
-        gpu = find_gpu(device)
-        from .gpu import GpuPooler
-
-        return GpuPooler(self, gpu)
-
     def __call__(
-        self, images: np.ndarray, layout: Layout, take_max: bool = False
+        self, images: np.ndarray, layout: PatchLayout, take_max: bool = False
     ) -> np.ndarray:
         """Pool a batch of images."""
         n_adjacent = len(layout[0].starts) if layout[0].step == 1 else 1

@@ -72,10 +72,10 @@ class Axis(NamedTuple):
 
 
 #: The axis down an image, or down a part of one, and the axis across it.
-Layout: TypeAlias = tuple[Axis, Axis]
+PatchLayout: TypeAlias = tuple[Axis, Axis]
 
 
-def count_cells(layout: Layout) -> Size:
+def count_cells(layout: PatchLayout) -> Size:
     """Return the rows and columns of cells."""
     return tuple(axis.windows.shape[0] for axis in layout)
 
@@ -95,7 +95,7 @@ class Geometry(NamedTuple):
     averages: bool
 
     @lru_cache(64)  # noqa: B019  (A geometry holds nothing large.)
-    def layout(self, shape: Size) -> Layout:
+    def layout(self, shape: Size) -> PatchLayout:
         """Place patches as ``PatchChopper`` does, and a window on each cell."""
         counts = grid_shape(shape, self.size, self.stride)
         axes = []

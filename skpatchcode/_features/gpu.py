@@ -9,9 +9,9 @@ import torch
 import triton
 import triton.language as tl
 
-from .._solvers.gpu import memory
+from .._solvers.gpu import find_gpu, memory
 from .fused import FusedPooler
-from .geometry import Layout, count_cells, window_arrays
+from .geometry import PatchLayout, count_cells, window_arrays
 from .layers import Projection, StackLayout
 
 # A program pools at most about this many of a cell's patches.
@@ -24,13 +24,13 @@ class GpuPooler:
 
     max_patches = 2**22
 
-    def __init__(self, fused: FusedPooler, device: torch.device) -> None:
-        self.fused, self.device, self.n_codes = fused, device, fused.n_codes
-        self.max_values = min(2**25, memory.spare_bytes(device) // 32)
+    def __init__(self, fused: FusedPooler, device: str) -> None:
+        self.fused, self.device, self.n_codes = fused, find_gpu(device), fused.n_codes
+        self.max_values = min(2**25, memory.spare_bytes(self.device) // 32)
         self._banks: dict[np.dtype, list[torch.Tensor]] = {}
 
     def __call__(
-        self, images: np.ndarray, layout: Layout, take_max: bool = False
+        self, images: np.ndarray, layout: PatchLayout, take_max: bool = False
     ) -> np.ndarray:
         """Turn (n, H, W, C) images into each cell's sums or maxima of codes."""
         pixels = memory.upload(images, self.device)
@@ -39,7 +39,7 @@ class GpuPooler:
         return memory.download(pooled)[0]
 
     def pool(
-        self, pixels: torch.Tensor, layout: Layout, dtype: np.dtype, take_max: bool
+        self, pixels: torch.Tensor, layout: PatchLayout, dtype: np.dtype, take_max: bool
     ) -> torch.Tensor:
         """Do the same from a tensor to a tensor, on the current device."""
         upload = partial(memory.upload, device=self.device)

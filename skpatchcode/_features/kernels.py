@@ -12,7 +12,7 @@ import numpy as np
 from .._kernels.jit import aligned_empty, inline, kernel, read_only
 from .._kernels.lanes import Vector, fill, load, padded, store, where, width
 from .._kernels.products import TILE, pack, tile_products
-from .geometry import Layout, Windows, count_cells, window_arrays
+from .geometry import PatchLayout, Windows, count_cells, window_arrays
 from .toom_cook import make_scheme
 
 # The images that share a pass over the filters fill most of a 512 KiB L2 cache.
@@ -32,7 +32,7 @@ class FilterBank(NamedTuple):
     squares: bool  # Whether codes are squared before they are pooled.
 
 
-class _Scratch(NamedTuple):
+class _PoolingScratch(NamedTuple):
     points: np.ndarray  # (point, stack, value): the pixels, transformed.
     gains: np.ndarray  # (stack, patch): what normalises each patch's contrast.
     products: np.ndarray  # (stack, point, lane), for a tile of stacks.
@@ -69,7 +69,7 @@ def pack_filters(
 
 
 def threshold_and_pool(
-    images: np.ndarray, layout: Layout, bank: FilterBank, take_max: bool
+    images: np.ndarray, layout: PatchLayout, bank: FilterBank, take_max: bool
 ) -> np.ndarray:
     """Turn (n, H, W, C) images into (n, cell row, cell column, sign, padded filter)."""
     n_responses, n_points = bank.to_responses.shape
@@ -79,7 +79,7 @@ def threshold_and_pool(
     (length, n_lanes), n_rows = bank.panels.shape[2:], len(tops) * n_responses
     n_values = n_points * n_stacks * length + grid[1] * n_rows * 2 * n_lanes
     group = min(max(1, _GROUP_BYTES // (n_values * dtype.itemsize)), len(images))
-    scratch = _Scratch(
+    scratch = _PoolingScratch(
         np.empty((n_points, group * n_stacks, length), dtype),
         np.ones((group * n_stacks, n_responses), dtype),
         aligned_empty((TILE, n_points, n_lanes), dtype),
@@ -108,7 +108,7 @@ def _pool_images(
     pooled: np.ndarray,
 ) -> None:
     down, across = Windows(*tables[0]), Windows(*tables[1])
-    bank, scratch = FilterBank(*tables[2]), _Scratch(*tables[3])
+    bank, scratch = FilterBank(*tables[2]), _PoolingScratch(*tables[3])
     strip = np.empty((len(bank.to_points), images.shape[2]))
     sums = np.empty((2, images.shape[2]))
     n_stacks = 0
@@ -192,7 +192,7 @@ def _measure_gains(
 
 @inline
 def _pool_across(
-    scratch: _Scratch,
+    scratch: _PoolingScratch,
     n_stacks: int,
     bank: FilterBank,
     panel: int,

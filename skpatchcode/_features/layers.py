@@ -12,7 +12,7 @@ from .._kernels.products import pack
 from .._solvers.atoms import Atoms
 from .._solvers.threshold import ThresholdCoder
 from .._tiling.grid import Size, grid_parts
-from .batches import Plan, Pooler, Tile
+from .batches import Plan, Pooler, PoolingTile
 from .fused import FusedPooler
 from .geometry import Axis, averaging, gaussian_windows, span
 from .pooling import pool_maps
@@ -126,14 +126,14 @@ def plan_stack(
         share = max(share, patches, max(read, written) / pooler.max_values)
         n_channels = min(N_CHANNELS, pooler.n_codes)
     if share <= 1:
-        return Plan(int(1 / share), [Tile((), (), partial(pool, layout=layout))])
+        return Plan(int(1 / share), [PoolingTile((), (), partial(pool, layout=layout))])
 
     crop = cache(lambda axis, start, stop: _crop(layout[axis], start, stop))
     tiles = []
     for part in grid_parts(counts, (1, 1), (1, 1), int(math.prod(counts) / share)):
         crops = (crop(i, run.start, run.stop) for i, run in enumerate(part.patches))
         own, pixels = zip(*crops, strict=True)
-        tiles.append(Tile(pixels, (), partial(pool, layout=own)))
+        tiles.append(PoolingTile(pixels, (), partial(pool, layout=own)))
     return Plan(1, tiles)
 
 

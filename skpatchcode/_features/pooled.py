@@ -20,7 +20,7 @@ from .._steps.encoders.base import Encoder, warn_unfinished
 from .._tiling.sampling import check_like_sample, runs_of_one_size, sample_patches
 from . import encoders
 from .base import FeatureExtractor, name_columns
-from .batches import Job, Pooler, plan_grid
+from .batches import Pooler, PoolingJob, plan_grid
 from .fused import FusedPooler
 from .geometry import Geometry
 from .stepwise import StepwisePooler
@@ -208,7 +208,7 @@ class PooledPatchFeatures(FeatureExtractor):
         plan = partial(plan_grid, geometry, pooler, take_max)
         shape = *geometry.grid, pooler.n_codes
         n_jobs = self.n_jobs or (None if encoders.is_native(self.encoder_) else 1)
-        job = Job(plan, shape, take_max, self.power, self.mirror)
+        job = PoolingJob(plan, shape, take_max, self.power, self.mirror)
         features = self._run(job, X, images, n_jobs)
         last = encoders.last_step(self.encoder_)
         if isinstance(pooler, StepwisePooler) and isinstance(last, Encoder):
@@ -238,7 +238,11 @@ class PooledPatchFeatures(FeatureExtractor):
     def _pooler(self, dtype: np.dtype) -> Pooler:
         if self._fused is None:
             return self._stepwise(dtype, self.device)
-        return self._fused.on(self.device)
+        if self.device == "cpu":
+            return self._fused
+        from .gpu import GpuPooler
+
+        return GpuPooler(self._fused, self.device)
 
     def _stepwise(self, dtype: np.dtype, device: str = "cpu") -> StepwisePooler:
         whitener = Whitener(self.variance_floor_, self.mean_, self.whitening_)

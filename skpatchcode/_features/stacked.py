@@ -15,11 +15,10 @@ from .._core.errors import ParameterError
 from .._core.images import Images, check_layout
 from .._core.levels import measure_scale
 from .._solvers.atoms import MAX_GRAM_ATOMS
-from .._solvers.gpu import find_gpu
 from .._tiling.grid import Size
 from .._tiling.sampling import check_like_sample, runs_of_one_size
 from .base import FeatureExtractor, name_columns
-from .batches import Job, Pooler
+from .batches import Pooler, PoolingJob
 from .encoders import check_encoder
 from .fused import FusedPooler
 from .layers import (
@@ -147,12 +146,13 @@ class StackedPatchFeatures(FeatureExtractor):
         if self.device != "cpu":
             from . import gpu
 
-            device = find_gpu(self.device)
-            poolers = moved = [gpu.GpuPooler(each, device) for each in fused]
+            poolers = moved = [gpu.GpuPooler(each, self.device) for each in fused]
             pool = partial(gpu.pool_layers, moved, projections)
         n_features = sum(output_cells(i) ** 2 * p.n_codes for i, p in enumerate(fused))
         plan = partial(plan_stack, sizes, poolers, pool)
-        job = Job(plan, (n_features,), take_max=False, power=0.5, mirror=self.mirror)
+        job = PoolingJob(
+            plan, (n_features,), take_max=False, power=0.5, mirror=self.mirror
+        )
         return self._run(job, X, images, self.n_jobs)
 
     def _check_parameters(self) -> list[Size]:

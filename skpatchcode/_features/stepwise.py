@@ -13,7 +13,7 @@ from .._core.matrices import check_codes, to_sparse
 from .._solvers.blocks import read_block
 from .._solvers.coder import Coder
 from .._tiling.windows import cut_grid
-from .geometry import Layout
+from .geometry import PatchLayout
 from .pooling import pool_maps, pool_sparse
 from .whitening import Whitener
 
@@ -46,7 +46,7 @@ class StepwisePooler:
         return min(2**14, 2**22 * (1 + self.split_sign) // self.n_codes)
 
     def __call__(
-        self, images: np.ndarray, layout: Layout, take_max: bool = False
+        self, images: np.ndarray, layout: PatchLayout, take_max: bool = False
     ) -> np.ndarray:
         """Pool a batch of images."""
         rows, columns = layout

@@ -77,7 +77,9 @@ class Atoms:
         if gpu not in self._copies:
             from .gpu.atoms import GpuAtoms
 
-            self._copies[gpu] = GpuAtoms(self, gpu)
+            self._copies[gpu] = GpuAtoms(
+                self.unit, self.inverse_norms, lambda: self.gram, gpu
+            )
         return self._copies[gpu]
 
     @cached_property

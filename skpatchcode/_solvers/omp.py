@@ -52,7 +52,7 @@ class OMPCoder(Coder):
             return omp.pursue(rows, self.atoms, self.tables, rules, budgets)
         from .gpu.omp import pursue
 
-        return pursue(rows, self.atoms.on(self.device), rules, budgets)
+        return pursue(rows, self.atoms, self.device, rules, budgets)
 
     @property
     def tables(self) -> Atoms:

@@ -1,44 +1,33 @@
 """A dictionary on the GPU."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from ..atoms import Atoms
-
-# Rows are padded to whole cache lines, and kernels are compiled per padded width.
-_ALIGNMENT = 64
+from .products import upload_columns
 
 
 class GpuAtoms:
-    """The tables of ``Atoms`` on one device. Each is copied when it is first read."""
+    """Copies of a dictionary's arrays on one device.
 
-    def __init__(self, atoms: Atoms, device: torch.device) -> None:
-        self.host, self.device = atoms, device
-        self.count = len(atoms.unit)
-        self.width = -(-self.count // _ALIGNMENT) * _ALIGNMENT
+    ``columns`` has a unit atom in each column, and zeros up to ``width`` columns.
+    """
 
-    @cached_property
-    def double(self) -> "GpuAtoms":
-        """The same atoms in float64."""
-        return GpuAtoms(self.host.double, self.device)
-
-    @cached_property
-    def columns(self) -> torch.Tensor:
-        """The unit atoms as columns, of shape (n_features, width)."""
-        return self._padded(self.host.unit.T)
+    def __init__(
+        self,
+        unit: np.ndarray,
+        inverse_norms: np.ndarray,
+        get_gram: Callable[[], np.ndarray],
+        device: torch.device,
+    ) -> None:
+        self.device, self.dtype, self._get_gram = device, unit.dtype, get_gram
+        self.columns = upload_columns(unit.T, device)
+        self.inverse_norms = torch.tensor(inverse_norms, device=device)
+        self.count, self.width = len(unit), self.columns.shape[1]
 
     @cached_property
     def gram(self) -> torch.Tensor:
-        """The inner products of the unit atoms, of shape (count, width)."""
-        return self._padded(self.host.gram[:, : self.count])
-
-    @cached_property
-    def inverse_norms(self) -> torch.Tensor:
-        """What turns a coefficient of a unit atom into one of the given atom."""
-        return torch.tensor(self.host.inverse_norms, device=self.device)
-
-    def _padded(self, table: np.ndarray) -> torch.Tensor:
-        padded = np.pad(table, ((0, 0), (0, self.width - self.count)))
-        return torch.from_numpy(padded).contiguous().to(self.device)
+        """The Gram matrix, of shape (count, width). It is large; only OMP needs it."""
+        return upload_columns(self._get_gram()[:, : self.count], self.device)

@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
+from ..atoms import Atoms
 from ..codes import Codes
 from ..cpu.omp import Budgets, Pursuit, tolerances
 from ..cpu.omp_steps import Rules
@@ -20,7 +21,8 @@ _WARPS_PER_PROCESSOR = 32
 
 def pursue(
     rows: np.ndarray | torch.Tensor,
-    atoms: GpuAtoms,
+    atoms: Atoms,
+    device: str,
     rules: Rules,
     budgets: Budgets | None,
 ) -> Pursuit:
@@ -28,13 +30,14 @@ def pursue(
 
     Budgets are for one row each. Without them, no gains are kept.
     """
-    on_gpu = memory.upload(rows, atoms.device)
-    row_bytes = (atoms.width + 8 * rules.max_atoms + 16) * on_gpu.itemsize
-    with memory.using(atoms.device):
-        room = memory.spare_bytes(atoms.device)
+    tables = atoms.on(device)
+    on_gpu = memory.upload(rows, tables.device)
+    row_bytes = (tables.width + 8 * rules.max_atoms + 16) * on_gpu.itemsize
+    with memory.using(tables.device):
+        room = memory.spare_bytes(tables.device)
         parts = [
             _pursue_batch(
-                on_gpu[at], atoms, rules, budgets and budgets.select(at), room
+                on_gpu[at], atoms, device, rules, budgets and budgets.select(at), room
             )
             for at in memory.batches(len(rows), row_bytes, room)
         ]
@@ -55,19 +58,20 @@ class _Padded(NamedTuple):
 
 def _pursue_batch(
     rows: torch.Tensor,
-    atoms: GpuAtoms,
+    atoms: Atoms,
+    device: str,
     rules: Rules,
     budgets: Budgets | None,
     room: int,
 ) -> tuple[sparse.GpuCodes, torch.Tensor, torch.Tensor]:
-    options = rules, room, atoms.host.dtype
-    out = _launch(rows, atoms, budgets, *options)
+    tables, options = atoms.on(device), (rules, room, atoms.dtype)
+    out = _launch(rows, tables, budgets, *options)
     depth = out.active.shape[1]
     hard = torch.nonzero(out.counts < 0)[:, 0]
-    for batch in memory.batches(len(hard), 16 * (atoms.width + 8 * depth), room):
+    for batch in memory.batches(len(hard), 16 * (tables.width + 8 * depth), room):
         chosen = hard[batch]
         own = budgets and budgets.select(chosen.cpu().numpy())
-        better = _launch(rows[chosen].double(), atoms.double, own, *options)
+        better = _launch(rows[chosen].double(), atoms.double.on(device), own, *options)
         for whole, part in zip(out, better, strict=True):
             if whole is not None and part is not None:
                 whole[chosen] = part.to(whole.dtype)
@@ -78,7 +82,7 @@ def _pursue_batch(
     _pack[(triton.cdiv(len(rows), at_once),)](
         out.active,
         out.weights,
-        atoms.inverse_norms,
+        tables.inverse_norms,
         *codes,
         len(rows),
         depth,
@@ -122,7 +126,7 @@ def _launch(
         triton.cdiv(n_rows, CLAIM.value),
         max(1, room // table_bytes),
     )
-    dependent, negligible = tolerances(atoms.host.unit.dtype, stored)
+    dependent, negligible = tolerances(atoms.dtype, stored)
     counts = rows.new_empty(n_rows, dtype=torch.int32)
     active, weights = counts.new_empty((n_rows, depth)), rows.new_empty((n_rows, depth))
     pursue_rows[(n_programs,)](

@@ -4,11 +4,18 @@
 differently from one batch size to the next.
 """
 
+import numpy as np
 import torch
 import triton
 import triton.language as tl
 
 _ROWS, _ATOMS, _FEATURES = 64, 64, 32
+
+
+def upload_columns(matrix: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Copy a matrix to the device, padded with zeros to whole tiles of columns."""
+    padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % _ATOMS)))
+    return torch.from_numpy(padded).contiguous().to(device)
 
 
 def correlate(rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
