@@ -1,6 +1,7 @@
 """The one writer of images, for every format."""
 
 import io
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,8 +60,12 @@ def write_arrays(path: Path, values: Images) -> None:
             savemat(
                 file, {"images": np.fromiter(values, object) if is_cell else values}
             )
-        elif suffix == ".npz":
-            np.savez_compressed(file, images=values)
+        elif suffix == ".npz":  # NumPy 2.0's savez leaves it open after an error.
+            with (
+                zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
+                archive.open("images.npy", "w", force_zip64=True) as member,
+            ):
+                npy.write_array(member, np.asarray(values))
         else:
             array = np.ascontiguousarray(values)  # np.save would copy it to this file.
             npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))

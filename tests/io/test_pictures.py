@@ -290,9 +290,8 @@ def test_twelve_bit_netpbm_keeps_its_units(tmp_path, noise, channels):
 
 
 def test_twelve_bit_jpeg(tmp_path, noise):
-    data = imagecodecs.jpeg8_encode(
-        noise(40, 48, dtype=np.uint16) >> 4, bitspersample=12
-    )
+    data = imagecodecs.jpeg8_encode(noise(40, 48, dtype=np.uint16) >> 4)
+    assert data[data.index(b"\xff\xc1") + 4] == 12  # The frame header's bit depth.
     (path := tmp_path / "a.jpg").write_bytes(data)
     assert_same(load_images(path)[0], imagecodecs.jpeg8_decode(data))
     path.write_bytes(data[:-100])
