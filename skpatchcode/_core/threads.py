@@ -26,13 +26,16 @@ def count_threads(n_jobs: int | None) -> int:
     """Return how many threads ``n_jobs`` stands for in the calling thread."""
     if getattr(_this_thread, "in_pool", False):
         return 1
+    # Passing None stops joblib from answering 1 to a mere preference for threads.
+    backend, configured = joblib.parallel.get_active_backend(prefer=None, require=None)
+    if n_jobs is None and configured != -1:  # Dask configures -1 in every worker.
+        n_jobs = configured
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
     # joblib and Dask tell each worker process its share through this variable.
     share = os.environ.get("OMP_NUM_THREADS", "")
     if share.isdigit():
         return max(1, min(int(share), joblib.cpu_count()))
-    backend, _ = joblib.parallel.get_active_backend()
     return 1 if backend.nesting_level else joblib.cpu_count()
 
 

@@ -37,6 +37,47 @@ def test_workers_take_only_their_share_of_the_cores(monkeypatch):
     assert list(thread_map(count_threads, [4, 4], n_jobs=2)) == [1, 1]
 
 
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({}, 8),
+        ({"n_jobs": 1}, 1),
+        ({"n_jobs": 3}, 3),
+        ({"n_jobs": -1}, 8),
+        ({"n_jobs": -2}, 7),
+        ({"backend": "threading"}, 8),
+        ({"prefer": "threads"}, 8),
+        ({"require": "sharedmem", "n_jobs": 3}, 3),
+    ],
+)
+def test_no_n_jobs_means_what_joblib_is_configured_for(config, expected, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    with joblib.parallel_config(**config):
+        assert count_threads(None) == expected
+        assert count_threads(5) == 5
+
+
+@pytest.mark.parametrize(("configured", "expected"), [(-1, 2), (1, 1), (3, 3)])
+def test_only_a_configured_count_overrides_the_share(configured, expected, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    with joblib.parallel_config(n_jobs=configured):
+        assert count_threads(None) == expected
+
+
+@pytest.mark.parametrize("configured", [1, 2])
+def test_an_encoder_starts_threads_as_joblib_is_configured(configured, monkeypatch):
+    monkeypatch.setattr("skpatchcode._core.threads._BLOCK_WORK", 1)
+    rows, atoms = patch_problem()
+    encoder, started = OMPEncoder(atoms).fit(rows), []
+    start = threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda t: started.append(start(t)))
+    with joblib.parallel_config(n_jobs=configured):
+        encoder.transform(rows)
+    assert bool(started) == (configured > 1)
+
+
 @pytest.mark.parametrize("n_rows", [0, 1, 100, 101, 50_000])
 @pytest.mark.parametrize("work", [1e3, 2.5e6, 1e9])
 def test_guided_blocks_cover_the_rows_and_shrink_to_the_plain_size(n_rows, work):
