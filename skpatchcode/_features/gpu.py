@@ -10,17 +10,20 @@ import triton
 import triton.language as tl
 
 from .._solvers.gpu import find_gpu, memory
+from .._solvers.gpu.launch import launch
+from .._solvers.gpu.products import correlate, upload_columns
 from .fused import FusedPooler
 from .geometry import PatchLayout, count_cells, window_arrays
 from .layers import Projection, StackLayout
 
-# A program pools at most about this many of a cell's patches.
+# A cell's patches are split into segments of about this many, one for each program.
 _SEGMENT = 1024
+# The tile of the matrix product: patches by filters, and the pixels read at a time.
 _PATCHES, _FILTERS, _VALUES = 32, 64, 16
 
 
 class GpuPooler:
-    """Does the work of a ``FusedPooler``, whose attributes it takes, on a device."""
+    """Pools on a GPU, with the filters and levels of a ``FusedPooler``."""
 
     max_patches = 2**22
 
@@ -41,7 +44,7 @@ class GpuPooler:
     def pool(
         self, pixels: torch.Tensor, layout: PatchLayout, dtype: np.dtype, take_max: bool
     ) -> torch.Tensor:
-        """Do the same from a tensor to a tensor, on the current device."""
+        """Pool a tensor of images into a tensor, on the current device."""
         upload = partial(memory.upload, device=self.device)
         down, across = (window_arrays(axis.windows, dtype) for axis in layout)
         widest = (int(np.diff(each.indptr).max()) for each in (down, across))
@@ -51,7 +54,9 @@ class GpuPooler:
         patches = self._cut(pixels, starts, floor, filters.shape[0])
         grid, n_filters = count_cells(layout), levels.shape[1]
         pooled = pixels.new_empty((len(pixels), *grid, n_segments, self.n_codes))
-        _pool[(math.prod(pooled.shape[:4]) * triton.cdiv(n_filters, _FILTERS),)](
+        launch(
+            _pool,
+            math.prod(pooled.shape[:4]) * triton.cdiv(n_filters, _FILTERS),
             *(patches, filters, levels, *map(upload, (*down, *across)), pooled),
             *(*patches.shape[1:], *grid, n_segments, n_filters, filters.shape[1]),
             SIGNS=len(levels),
@@ -91,7 +96,9 @@ class GpuPooler:
         patch_height, patch_width = self.fused.filters.shape[1:3]
         patches = pixels.new_empty((n_images, *map(len, starts), length))
         n_patches = math.prod(patches.shape[:3])
-        _cut[(triton.cdiv(n_patches, 32),)](
+        launch(
+            _cut,
+            triton.cdiv(n_patches, 32),
             *(pixels, *starts, floor if self.fused.variance_floor else None),
             *(patches, n_patches, *patches.shape[1:], height, width * n_channels),
             CHANNELS=n_channels,
@@ -109,7 +116,7 @@ def pool_layers(
     images: np.ndarray,
     layout: StackLayout,
 ) -> np.ndarray:
-    """Do as its namesake does on the CPU; the maps stay on the device."""
+    """Do what ``layers.pool_layers`` does, keeping the maps on the device."""
     device, dtype = poolers[0].device, images.dtype
 
     def upload(array: np.ndarray) -> torch.Tensor:
@@ -121,12 +128,30 @@ def pool_layers(
             maps = poolers[i].pool(maps, (rows.patches, columns.patches), dtype, False)
             if i < len(projections):
                 down, across = (upload(a.output.toarray()) for a in (rows, columns))
-                owned = maps[:, : down.shape[1], : across.shape[1]]
-                features.append(torch.einsum("ry,cx,nyxk->nrck", down, across, owned))
-                maps = maps.sqrt_() @ upload(projections[i].components).T
-                maps -= upload(projections[i].offsets)
+                features.append(_pool_maps(maps, down, across))
+                maps = _project(maps, projections[i], dtype)
         row = torch.hstack([each.flatten(1) for each in (*features, maps)])
     return memory.download(row)[0]
+
+
+# These two avoid PyTorch's matrix products, which follow the user's TF32 setting.
+def _pool_maps(
+    maps: torch.Tensor, down: torch.Tensor, across: torch.Tensor
+) -> torch.Tensor:
+    """Sum (n, row, column, code) maps under (cell, position) windows on each axis."""
+    covered = maps[:, None, : down.shape[1], : across.shape[1]]
+    lines = (covered * down[:, :, None, None]).sum(2)
+    return (lines[:, :, None] * across[:, :, None]).sum(3)
+
+
+def _project(
+    maps: torch.Tensor, projection: Projection, dtype: np.dtype
+) -> torch.Tensor:
+    """Apply a projection to maps on the device, which are overwritten."""
+    columns = upload_columns(projection.components.T.astype(dtype), maps.device)
+    offsets = memory.upload(projection.offsets.astype(dtype), maps.device)
+    products = correlate(maps.sqrt_().flatten(end_dim=-2), columns)
+    return (products[:, : len(offsets)] - offsets).view(*maps.shape[:-1], -1)
 
 
 @triton.jit(do_not_specialize=["n_patches", "n_rows", "n_columns", "height", "line"])
@@ -154,7 +179,7 @@ def _cut(
     top = p // (n_rows * n_columns) * height + tl.load(tops + p // n_columns % n_rows)
     corner = pixels + top * line + tl.load(lefts + p % n_columns) * CHANNELS
     if floor is not None:
-        first = tl.load(corner)  # Without it, a flat patch is exactly zero.
+        first = tl.load(corner)  # Subtracting it makes a flat patch exactly zero.
         sums = tl.zeros((PATCHES, VALUES), tl.float64)
         squares = tl.zeros((PATCHES, VALUES), tl.float64)
         for start in range(0, SIZE, VALUES):
@@ -209,11 +234,8 @@ def _pool(
     f = tl.program_id(0) % n_tiles * FILTERS + tl.arange(0, FILTERS)
     segment = tl.program_id(0) // n_tiles
     cell = segment // n_segments
-    image, down, across = (
-        cell // (n_down * n_across),
-        cell // n_across % n_down,
-        cell % n_across,
-    )
+    image = cell // (n_down * n_across)
+    down, across = cell // n_across % n_down, cell % n_across
     top, left = tl.load(row_indptr + down), tl.load(column_indptr + across)
     breadth = tl.load(column_indptr + across + 1) - left
     count = breadth * (tl.load(row_indptr + down + 1) - top)

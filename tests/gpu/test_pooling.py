@@ -2,7 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from skpatchcode import (
@@ -73,6 +74,28 @@ def test_stacked_features_agree_with_the_cpu(dtype, max_bytes, many, monkeypatch
     images = [image[crop].astype(dtype) for image in photographs(colour=True)[:many]]
     atoms = (3, 4) if many == 1 else (100, 200)
     assert_agrees_with_cpu(StackedPatchFeatures(atoms, random_state=0), images)
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        StackedPatchFeatures((3, 4)),
+        PooledPatchFeatures(n_components=5, patch_size=3),
+        PooledPatchFeatures(OMPEncoder(np.eye(9)), patch_size=3, stride=3),
+    ],
+)
+@pytest.mark.parametrize("half", ["bfloat16", "float16"])
+def test_precision_ignores_the_settings_of_pytorch(features, half, torch, tensor):
+    images = [photographs()[0][:6, :8]]
+    features = clone(features).set_params(device="cuda", random_state=0)
+    expected = features.fit_transform(images)
+    assert expected.any()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast(tensor(0).device.type, getattr(torch, half)):
+            assert_array_equal(features.transform(images), expected, strict=True)
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_omp_is_moved_to_the_device_for_the_call_only():

@@ -15,9 +15,13 @@ _locks: dict[torch.device, threading.Lock] = defaultdict(threading.Lock)
 
 @contextmanager
 def using(device: torch.device) -> Iterator[None]:
-    """Make the device current, for one thread at a time: each counts on its memory."""
+    """Make the device current, and turn off the caller's ``torch.autocast``.
+
+    One thread enters at a time, since each sizes its batches by the free memory.
+    """
     index = device.index if device.type == "cuda" else -1
-    with _locks[device], torch.cuda.device(index):
+    full_precision = torch.autocast(device.type, enabled=False)
+    with _locks[device], torch.cuda.device(index), full_precision:
         yield
 
 
@@ -32,13 +36,13 @@ def spare_bytes(device: torch.device) -> int:
 
 
 def batches(n_items: int, item_bytes: int, room: int) -> list[slice]:
-    """Cut ``range(n_items)`` into batches that fit the room."""
+    """Cut ``range(n_items)`` into batches of at most ``room`` bytes."""
     size = max(1, room // item_bytes)
     return [slice(at, min(at + size, n_items)) for at in range(0, n_items, size)]
 
 
 def upload(array: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Copy an array to the device, through pinned memory. A tensor is there already."""
+    """Copy an array to the device through pinned memory; return a tensor as it is."""
     if isinstance(array, torch.Tensor):
         return array
     dtype = getattr(torch, array.dtype.name)
@@ -49,7 +53,7 @@ def upload(array: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tens
 
 
 def like(rows: np.ndarray | torch.Tensor, *tensors: torch.Tensor) -> Sequence:
-    """Return results as arrays if the rows are an array, and else as they are."""
+    """Return the tensors, converted to NumPy arrays if ``rows`` is a NumPy array."""
     return tensors if isinstance(rows, torch.Tensor) else download(*tensors)
 
 

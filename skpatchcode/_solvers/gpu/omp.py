@@ -13,9 +13,11 @@ from ..cpu.omp import Budgets, Pursuit, tolerances
 from ..cpu.omp_steps import Rules
 from . import memory, sparse
 from .atoms import GpuAtoms
-from .omp_kernel import CLAIM, pursue_rows
+from .launch import launch
+from .omp_kernel import CHUNK_ROWS, pursue_rows
 from .products import correlate, row_energies
 
+# Half of the 64 warps that a multiprocessor of an A100 or H100 can hold.
 _WARPS_PER_PROCESSOR = 32
 
 
@@ -28,7 +30,7 @@ def pursue(
 ) -> Pursuit:
     """Code an array as arrays, or a tensor as tensors, like ``cpu.omp.pursue``.
 
-    Budgets are for one row each. Without them, no gains are kept.
+    Each budget must be for a single row. Without budgets, the gains come back empty.
     """
     tables = atoms.on(device)
     on_gpu = memory.upload(rows, tables.device)
@@ -65,37 +67,32 @@ def _pursue_batch(
     room: int,
 ) -> tuple[sparse.GpuCodes, torch.Tensor, torch.Tensor]:
     tables, options = atoms.on(device), (rules, room, atoms.dtype)
-    out = _launch(rows, tables, budgets, *options)
+    out = _run_kernel(rows, tables, budgets, *options)
     depth = out.active.shape[1]
-    hard = torch.nonzero(out.counts < 0)[:, 0]
-    for batch in memory.batches(len(hard), 16 * (tables.width + 8 * depth), room):
-        chosen = hard[batch]
+    imprecise = torch.nonzero(out.counts < 0)[:, 0]
+    for batch in memory.batches(len(imprecise), 16 * (tables.width + 8 * depth), room):
+        chosen = imprecise[batch]
         own = budgets and budgets.select(chosen.cpu().numpy())
-        better = _launch(rows[chosen].double(), atoms.double.on(device), own, *options)
-        for whole, part in zip(out, better, strict=True):
+        recoded = _run_kernel(
+            rows[chosen].double(), atoms.double.on(device), own, *options
+        )
+        for whole, part in zip(out, recoded, strict=True):
             if whole is not None and part is not None:
                 whole[chosen] = part.to(whole.dtype)
 
     codes = sparse.empty_codes(out.counts, rows.dtype)
     steps = triton.next_power_of_2(depth)
     at_once = triton.cdiv(512, steps)
-    _pack[(triton.cdiv(len(rows), at_once),)](
-        out.active,
-        out.weights,
-        tables.inverse_norms,
-        *codes,
-        len(rows),
-        depth,
-        at_once,
-        steps,
-    )
+    arrays = out.active, out.weights, tables.inverse_norms, *codes
+    sizes = len(rows), depth, at_once, steps
+    launch(_pack, triton.cdiv(len(rows), at_once), *arrays, *sizes)
     if out.gains is None or out.next_gain is None:
         return codes, rows.new_empty(0), rows.new_empty(0)
     taken = torch.arange(depth, device=rows.device) < out.counts[:, None]
     return codes, out.gains[taken], out.next_gain
 
 
-def _launch(
+def _run_kernel(
     rows: torch.Tensor,
     atoms: GpuAtoms,
     budgets: Budgets | None,
@@ -123,13 +120,15 @@ def _launch(
     n_warps, held, unroll = _tune(atoms.width * rows.itemsize, usual)
     n_programs = min(
         _WARPS_PER_PROCESSOR // n_warps * _count_processors(rows.device),
-        triton.cdiv(n_rows, CLAIM.value),
+        triton.cdiv(n_rows, CHUNK_ROWS.value),
         max(1, room // table_bytes),
     )
     dependent, negligible = tolerances(atoms.dtype, stored)
     counts = rows.new_empty(n_rows, dtype=torch.int32)
     active, weights = counts.new_empty((n_rows, depth)), rows.new_empty((n_rows, depth))
-    pursue_rows[(n_programs,)](
+    launch(
+        pursue_rows,
+        n_programs,
         *(rows, products, energies, atoms.columns, atoms.gram),
         *(max_atoms, min_gains, goals),
         *(rows.new_empty((n_programs, depth, atoms.width)), counts.new_zeros(1)),

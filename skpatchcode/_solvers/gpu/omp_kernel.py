@@ -16,7 +16,7 @@ _NOISE = tl.constexpr(omp.NOISE)
 _DRIFT = tl.constexpr(omp.DRIFT)
 _MAX_PASSED_OVER = tl.constexpr(omp.MAX_PASSED_OVER)
 #: The rows that a program takes from the queue at a time.
-CLAIM = tl.constexpr(4)
+CHUNK_ROWS = tl.constexpr(4)
 
 
 @triton.jit(do_not_specialize=["n_rows", "depth"])
@@ -59,9 +59,9 @@ def pursue_rows(
     """
     atoms, steps = tl.arange(0, ATOMS), tl.arange(0, STEPS)
     table = tables + tl.program_id(0).to(tl.int64) * depth * WIDTH
-    first = tl.atomic_add(queue, CLAIM, sem="relaxed")
+    first = tl.atomic_add(queue, CHUNK_ROWS, sem="relaxed")
     while first < n_rows:
-        for number in range(first, tl.minimum(first + CLAIM, n_rows)):
+        for number in range(first, tl.minimum(first + CHUNK_ROWS, n_rows)):
             i = tl.cast(number, tl.int64)
             own_products = products + i * WIDTH
             correlations = tl.load(own_products + atoms, atoms < WIDTH, 0)
@@ -181,7 +181,7 @@ def pursue_rows(
             tl.store(out_active + i * depth + steps, active, steps < count)
             tl.store(out_weights + i * depth + steps, weights, steps < count)
             tl.debug_barrier()  # The next row overwrites the table.
-        first = tl.atomic_add(queue, CLAIM, sem="relaxed")
+        first = tl.atomic_add(queue, CHUNK_ROWS, sem="relaxed")
 
 
 @triton.jit

@@ -9,6 +9,9 @@ import torch
 import triton
 import triton.language as tl
 
+from .launch import launch
+
+# A program computes a tile of 64 rows by 64 atoms, reading 32 features at a time.
 _ROWS, _ATOMS, _FEATURES = 64, 64, 32
 
 
@@ -23,25 +26,15 @@ def correlate(rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
     n_features, width = columns.shape
     out = rows.new_empty((len(rows), width))
     n_tiles = triton.cdiv(len(rows), _ROWS) * (width // _ATOMS)
-    _correlate[(n_tiles,)](
-        rows,
-        columns,
-        out,
-        len(rows),
-        n_features,
-        width,
-        _ROWS,
-        _ATOMS,
-        _FEATURES,
-        num_stages=2,
-    )
+    sizes = len(rows), n_features, width, _ROWS, _ATOMS, _FEATURES
+    launch(_correlate, n_tiles, rows, columns, out, *sizes, num_stages=2)
     return out
 
 
 def row_energies(rows: torch.Tensor) -> torch.Tensor:
     """Return the squared norm of each row, in float64."""
     out = rows.new_empty(len(rows), dtype=torch.float64)
-    _row_energies[(triton.cdiv(len(rows), 32),)](rows, out, *rows.shape, 32, 32)
+    launch(_row_energies, triton.cdiv(len(rows), 32), rows, out, *rows.shape, 32, 32)
     return out
 
 

@@ -1,5 +1,7 @@
 """The soft threshold on the GPU."""
 
+from functools import partial
+
 import numpy as np
 import torch
 import triton
@@ -8,8 +10,10 @@ import triton.language as tl
 from ..codes import Codes
 from . import memory, sparse
 from .atoms import GpuAtoms
+from .launch import launch
 from .products import correlate
 
+# A program scans 8 rows of products, 128 atoms at a time.
 _ROWS, _COLUMNS = 8, 128
 
 
@@ -21,11 +25,10 @@ def threshold(
     level = on_gpu.new_full((1,), min(alpha, torch.finfo(on_gpu.dtype).max))
     with memory.using(atoms.device):
         room = memory.spare_bytes(atoms.device)
+        row_bytes = 3 * atoms.width * level.itemsize  # Products, codes and indices.
         parts = [
             _threshold_batch(on_gpu[batch], atoms, level, 1 + split_sign)
-            for batch in memory.batches(
-                len(rows), 3 * atoms.width * level.itemsize, room
-            )
+            for batch in memory.batches(len(rows), row_bytes, room)
         ]
         return Codes(*memory.like(rows, *sparse.join(parts)))
 
@@ -35,7 +38,7 @@ def _threshold_batch(
 ) -> sparse.GpuCodes:
     products = correlate(rows, atoms.columns)
     counts = rows.new_empty(len(rows), dtype=torch.int32)
-    scan = _scan[(triton.cdiv(len(rows), _ROWS),)]
+    scan = partial(launch, _scan, triton.cdiv(len(rows), _ROWS))
     sizes = len(rows), atoms.count, atoms.width, n_signs, _ROWS, _COLUMNS
     scan(products, level, counts, None, None, None, *sizes)
     codes = sparse.empty_codes(counts, rows.dtype)
@@ -68,9 +71,8 @@ def _scan(
         for start in range(0, width, COLUMNS):
             atoms = start + tl.arange(0, COLUMNS)[None, :]
             inside = (i < n_rows) & (atoms < width)
-            responses = tl.load(products + i * width + atoms, inside, 0) * (
-                1 - 2 * half
-            )
+            sign = 1 - 2 * half
+            responses = tl.load(products + i * width + atoms, inside, 0) * sign
             passed = responses > alpha
             if counts is None:
                 at = end + tl.cumsum(passed.to(tl.int32), 1) - 1
