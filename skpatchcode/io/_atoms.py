@@ -15,6 +15,9 @@ from .._steps.chopper import PatchChopper
 from .._steps.dictionaries.dct import DCTDictionary
 from ._limits import check_bytes
 
+# Rounding changes the checksum of DCT atoms by about 1, and a moved atom by thousands.
+_CHECKSUM_TOLERANCE = 10
+
 
 def name_atoms(atoms: np.ndarray, codes: object, omit: bool) -> dict[str, Any] | None:
     """Return the header's entry for the atoms, or None if they are to be stored."""
@@ -27,7 +30,8 @@ def name_atoms(atoms: np.ndarray, codes: object, omit: bool) -> dict[str, Any] |
         }
         for count in [None] * (len(atoms) == atoms.shape[1]) + [len(atoms)]:
             if np.array_equal(atoms, dct_from(entry | {"n_components": count})):
-                return {"dct": entry | {"n_components": count}}
+                checksum = _tolerant_checksum(atoms)
+                return {"dct": entry | {"n_components": count, "checksum": checksum}}
     if omit:
         return {
             "checksum": Atoms(atoms, atoms.dtype).checksum,
@@ -41,7 +45,23 @@ def dct_from(entry: dict[str, Any]) -> np.ndarray:
     check_bytes("Its patch", 64 * np.prod(entry["patch_shape"], dtype=float))
     patch = np.zeros(entry["patch_shape"], float_dtype(np.dtype(entry["dtype"])))
     patches = PatchChopper(tuple(entry["patch_size"])).transform([patch])
-    return DCTDictionary(entry["n_components"]).fit(patches).components_
+    atoms = DCTDictionary(entry["n_components"]).fit(patches).components_
+    found = _tolerant_checksum(atoms)
+    if abs(found - entry.get("checksum", found)) > _CHECKSUM_TOLERANCE:
+        raise ValueError(
+            "the DCT atoms that were rebuilt here are not those it was coded with, as "
+            "their checksum shows. Decode it with the installation that wrote it"
+        )
+    return atoms
+
+
+def _tolerant_checksum(atoms: np.ndarray) -> int:
+    """Return a sum of the values with pseudo-random weights, in millionths.
+
+    A hash would not do, since the last bits of cosines differ between machines.
+    """
+    weights = np.arange(1, max(atoms.shape) + 1) ** 2 * np.sqrt(2) % 1 - 0.5
+    return round(1e6 * float(weights[: len(atoms)] @ atoms @ weights[: atoms.shape[1]]))
 
 
 def check_given_atoms(

@@ -6,7 +6,8 @@ Each holds named arrays and a JSON header, with these keys:
 - ``codes`` and ``pipeline`` are values, as ``_tree`` describes them.
 - ``metadata`` is any object.
 - ``atoms``, from version 2, is null or says what the array "atoms" would hold, which is
-  then absent: ``dct`` has its parameters, or ``checksum`` and ``dtype`` identify it.
+  then absent. Either ``dct`` has its parameters and an optional ``checksum``, or
+  ``checksum`` and ``dtype`` identify the atoms that the user must give.
 
 The ZIP archive has ``header.json``, and each array as a ``.npy`` member. The compact
 form has ``_MAGIC``, the version as a byte, and the little-endian CRC-32 of the rest:

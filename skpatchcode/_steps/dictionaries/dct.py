@@ -14,8 +14,8 @@ from ..._solvers.atoms import MAX_GRAM_ATOMS
 from ..._tiling.grid import Size
 from .base import Dictionary
 
-#: The most values in a DCT dictionary: 2 GiB of them, in float64. With more atoms
-#: than OMP takes it is a sixteenth, since the step after it may well refuse them.
+#: The most values in a DCT dictionary: 2 GiB, in float64. With more atoms than OMP
+#: takes, the limit is a sixteenth of this, since the next step may well refuse them.
 MAX_VALUES = 2**28
 
 
@@ -77,8 +77,8 @@ class DCTDictionary(Dictionary):
                 f"of {limit:,} values. Lower n_components."
             )
         shape = self.patch_shape_ = self._find_shape(X, rows.shape[1])
-        is_own = isinstance(X, Patches) and shape == X.patch_shape
-        n_axes = len(X.patch_size) if is_own else max(2, len(shape) - 1)
+        has_input_shape = isinstance(X, Patches) and shape == X.patch_shape
+        n_axes = len(X.patch_size) if has_input_shape else max(2, len(shape) - 1)
         atoms = dct_atoms(shape, self.n_components, n_axes)
         self.components_ = atoms.astype(float_dtype(rows.dtype))
         return self
@@ -135,15 +135,33 @@ def _grey_atoms(size: Size, count: int) -> np.ndarray:
         counts[last_grown] += 1
 
     numbers = np.indices(counts).reshape(len(size), -1)
-    cost = np.hypot.reduce(numbers.T / counts, axis=1)
+    frequencies = reduce(_hypot, map(np.divide, numbers, counts))
     if last_grown is not None:
-        # The surplus leaves the newest frequency only, so the rest still spans.
-        cost[numbers[last_grown] < counts[last_grown] - 1] = 0
-    kept = numbers[:, np.sort(np.argsort(cost, kind="stable")[:count])]
+        # Only atoms of the frequency that was added last may be dropped, so that the
+        # others still span all patches.
+        frequencies[numbers[last_grown] < counts[last_grown] - 1] = 0
+    kept = numbers[:, np.sort(np.argsort(frequencies, kind="stable")[:count])]
     atoms = np.ones((kept.shape[1], 1))
     for waves in map(_cosines, size, kept, counts):
         atoms = (atoms[:, :, None] * waves[:, None, :]).reshape(len(atoms), -1)
     return atoms
+
+
+def _hypot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return √(a² + b²) with the same bits on every machine, unlike ``np.hypot``.
+
+    The last bit breaks ties between atoms, so every operation here is part of the file
+    format. This is Borges's corrected algorithm, which rounds as glibc does on x86.
+    """
+    x, y = np.maximum(a, b), np.minimum(a, b)
+    root = np.sqrt(x * x + y * y)
+    over_x, over_y = root - x, root - y
+    excess = np.where(  # This is root² - x² - y², arranged to avoid cancellation.
+        root <= 2 * y,
+        x * (2 * over_y - x) + (over_y - 2 * (x - y)) * over_y,
+        2 * over_x * (x - 2 * y) + ((4 * over_x - y) * y + over_x * over_x),
+    )
+    return root - excess / np.where(root > 0, 2 * root, 1)
 
 
 def _cosines(length: int, numbers: np.ndarray, n_frequencies: int) -> np.ndarray:
