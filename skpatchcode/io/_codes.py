@@ -56,8 +56,8 @@ def save_codes(
     codes : Patches or matrix
         What ``pipeline.transform`` returned.
     pipeline : Pipeline or encoder
-        Fitted, and made of this library's steps. An encoder's ``dictionary`` may be
-        any learner: its atoms are then saved in its place.
+        Fitted, and made of this library's steps and subclasses of ``Encoder``. An
+        encoder's ``dictionary`` may be any learner: its atoms are saved in its place.
     metadata : dict, optional
         Anything that JSON can hold, for :func:`load_metadata`.
     omit_atoms : bool, default=False
@@ -66,7 +66,7 @@ def save_codes(
     Raises
     ------
     TypeError
-        If a step is not one of this library's.
+        If a step is neither one of this library's nor an encoder.
     ValueError
         If the pipeline cannot decode the codes, or another fit made them.
 
@@ -112,7 +112,8 @@ def load_codes(
     Parameters
     ----------
     path : str or path-like
-        The file. Nothing in it is unpickled or run.
+        The file. Nothing in it is unpickled, imported or run, so import the class of
+        an encoder of your own first.
     dictionary : array or estimator, default=None
         For a file saved with ``omit_atoms``: the atoms, or a fitted codec, encoder or
         dictionary that has them. Other files have no use for it.
@@ -128,7 +129,7 @@ def load_codes(
     ------
     ValueError
         If the file is truncated, inconsistent, past a size limit or of a newer format,
-        or its atoms are needed and these are not they.
+        or if it needs atoms or an encoder's class and the right ones are missing.
     """
     with open_container(path) as (header, read_array):
         match header.get(_ATOMS):

@@ -13,43 +13,58 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._core.values import check_finite_rows
-from .._steps.codec import ENCODERS
 from .._steps.dictionaries.base import Dictionary
+from .._steps.encoders.base import Encoder
 from .._steps.per_patch import PerPatch
+from ._user_encoders import (
+    UndefinedEncoder,
+    find_encoder,
+    full_name,
+    is_linear,
+    undefined_error,
+)
 
-#: Parameters that suit one machine or one run.
+#: Parameters that depend on the machine or on the run, and not on the model.
 _NOT_SAVED = {"n_jobs", "device", "verbose", "memory"}
-_FITTED = re.compile(r"[a-z]\w*_")
+_FITTED = re.compile(r"[A-Za-z]\w*_")
 
 
 def describe_step(step: BaseEstimator) -> dict[str, Any]:
     """Return the class's name, the parameters and the fitted attributes."""
     name, params = type(step).__name__, step.get_params(deep=False)
-    if type(step) is not _find_class(name):
+    if isinstance(step, UndefinedEncoder):
+        raise undefined_error(step.name)
+    if type(step) is _find_class(name):
+        identity: dict[str, Any] = {"class": name}
+    elif isinstance(step, Encoder):
+        identity = {"class": full_name(type(step)), "linear": is_linear(step)}
+    else:
         raise TypeError(
-            f"Cannot save {name}: a file of codes holds only skpatchcode's own steps. "
-            "Save this pipeline with joblib.dump instead."
+            f"Cannot save {name}: a file of codes holds only skpatchcode's own steps "
+            "and subclasses of Encoder. Save this pipeline with joblib.dump instead."
         )
-    # What cannot decode is another step's parameter, which that step fits anew.
+    # An estimator that cannot decode is a parameter of some step, which fits it again.
     state = vars(step) if hasattr(step, "inverse_transform") else {}
     fitted = {key: state[key] for key in sorted(state) if _FITTED.fullmatch(key)}
     learner = params.get("dictionary")
     if learner is not None and not isinstance(learner, Dictionary):
         params["dictionary"] = fitted.get("components_", learner)
-    if isinstance(step, PerPatch):  # The unfitted one may hold a foreign learner.
+    if isinstance(step, PerPatch):  # Unfitted, it may hold another library's learner.
         params["transformer"] = fitted.get("transformer_", step.transformer)
     if "feature_names_in_" in fitted:
         fitted["feature_names_in_"] = list(step.feature_names_in_)
     params = {key: value for key, value in params.items() if key not in _NOT_SAVED}
-    return {"class": name, "params": params, "fitted": fitted}
+    return identity | {"params": params, "fitted": fitted}
 
 
 def build_step(
-    name: str, params: dict[str, Any], fitted: dict[str, Any]
+    name: str, params: dict[str, Any], fitted: dict[str, Any], linear: bool
 ) -> BaseEstimator:
     """Return the estimator that ``describe_step`` described."""
-    if (kind := _find_class(name)) is None:
-        raise ValueError(f"{name!r} is not a step that this version knows")
+    if (kind := _find_class(name) or find_encoder(name)) is None:
+        if not linear:
+            raise undefined_error(name)
+        kind, params = UndefinedEncoder, {"name": name}
     unwanted = [key for key in fitted if not _FITTED.fullmatch(key)]
     if unwanted := unwanted + sorted(params.keys() & _NOT_SAVED):
         raise ValueError(f"{name} may not set {unwanted}")
@@ -68,12 +83,9 @@ def build_step(
 
 
 def _find_class(name: str) -> type[BaseEstimator] | None:
-    """Return an encoder of the table, a container or a public estimator, by name."""
-    for kind in (*ENCODERS.values(), Pipeline, FrozenEstimator):
-        if kind.__name__ == name:
-            return kind
+    """Return a public estimator or one of scikit-learn's containers, by name."""
     for module in map(import_module, ("skpatchcode", "skpatchcode.interest")):
         kind = getattr(module, name) if name in module.__all__ else None
         if isinstance(kind, type) and issubclass(kind, BaseEstimator):
             return kind
-    return None
+    return {"Pipeline": Pipeline, "FrozenEstimator": FrozenEstimator}.get(name)

@@ -9,7 +9,8 @@ is an object with one key, which names its kind:
 - ``csr``: the ``shape``, ``values``, ``indices`` and ``indptr`` of a sparse matrix.
 - ``patches``: the fields of ``Patches``.
 - ``quantized``, from version 2: the fields of a ``Form``, and the ``packed`` bytes.
-- ``step``: a public estimator's ``class``, ``params`` and ``fitted`` attributes.
+- ``step``: an estimator's ``class``, ``params`` and ``fitted`` attributes. A user's
+  encoder also has ``linear``, which is true if its codes decode without its class.
 """
 
 import dataclasses
@@ -67,8 +68,9 @@ class Packer:
             }
             return {"quantized": self._pack_fields(fields, name)}
         if isinstance(value, Patches):
-            keys = (field.name for field in dataclasses.fields(value))
-            fields = {key: getattr(value, key) for key in keys}
+            fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+            if fields.get("atoms") is None:  # The format has no such field for codes.
+                fields.pop("atoms", None)
             return {"patches": self._pack_fields(fields, name)}
         if sparse.issparse(value):
             matrix = check_codes(value)
@@ -121,10 +123,9 @@ def unpack(tree: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             return _check_patches(Patches(**fields(packed)))
         case {"quantized": dict(packed)}:
             return _check_patches(_build_quantized(**fields(packed)))
-        case {
-            "step": {"class": str(name), "params": dict(params), "fitted": dict(fitted)}
-        }:
-            return build_step(name, fields(params), fields(fitted))
+        case {"step": {"class": str(name), "params": {}, "fitted": {}} as step}:
+            params, fitted = fields(step["params"]), fields(step["fitted"])
+            return build_step(name, params, fitted, step.get("linear") is True)
     raise ValueError(f"its header has an incomplete or unknown entry, {tree!s:.60}")
 
 
