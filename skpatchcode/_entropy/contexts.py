@@ -1,8 +1,8 @@
-"""A sparse matrix of integers, with a row per patch, split by what each entry may be.
+"""Context coding of a sparse matrix of integers, which has a row for each patch.
 
 The entries are visited in order, zeros included. Each one's magnitude is predicted from
-those before it, and the prediction's octave is its context. Each context has its own
-Huffman code, for a non-zero together with the run of zeros before it, as in JPEG.
+those before it, and the prediction's length in bits is its context. Each context has a
+Huffman code for a non-zero together with the run of zeros before it, as in JPEG.
 
 The weights were fitted to scikit-image's photographs. They are part of the file format.
 """
@@ -21,13 +21,13 @@ from .streams import Reader, Writer, bit_lengths
 MAX_ENTRIES = 2**33
 
 _N_CONTEXTS = 14
-_OCTAVES = read_only(bit_lengths(np.arange(2 ** (_N_CONTEXTS - 1))), np.uint8)
-# Predictions count in 4096ths, from magnitudes cut off at 32.
+_BIT_LENGTHS = read_only(bit_lengths(np.arange(2 ** (_N_CONTEXTS - 1))), np.uint8)
+# Predictions are in fixed point, where 4096 is one. Magnitudes are clipped at 32.
 _ONE, _CLIP = 4096, 32
 # The weights of the same atom in a neighbouring patch, and of the atoms that the DCT
 # basis has one and two steps lower in frequency, or in the channel before.
 _NEIGHBOUR, _ONE_STEP, _TWO_STEPS, _CHANNEL = 290, 410, 160, 200
-# Magnitudes below this share a symbol with the run's length; the rest are added later.
+# A magnitude below this is part of the run's symbol; a larger one is stored apart.
 _ESCAPE = 7
 
 
@@ -42,16 +42,16 @@ class _Runs(NamedTuple):
 def write_matrix(
     writer: Writer, matrix: csr_array, widths: np.ndarray, strides: Sequence[int]
 ) -> None:
-    """Write a matrix whose rows are ``widths`` after those of the patches above them.
+    """Write a matrix in which the patch above row ``i`` is row ``i - widths[i]``.
 
-    ``strides`` are the columns from an atom to the one of the next frequency, along
+    ``strides`` count the columns from an atom to the one of the next frequency, along
     each axis from the last, and then to the same atom in the next channel.
     """
     values = matrix.data.astype(np.int64)
     found = _Runs(np.empty(len(values), np.uint8), np.empty_like(values), values)
     arrays = values, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
     lags = _lags(strides)
-    _visit(*arrays, matrix.shape[1], widths, lags, found, np.empty(0, np.int64))
+    _scan(*arrays, matrix.shape[1], widths, lags, found, np.empty(0, np.int64))
 
     order = np.argsort(found.contexts, kind="stable")
     runs, magnitudes = found.runs[order], np.abs(values[order])
@@ -80,14 +80,14 @@ def read_matrix(
     stored = _Runs(np.empty(0, np.uint8), runs, signs * (magnitudes + 1))
     indptr = np.zeros(len(widths) + 1, np.int64)
     arrays = np.empty_like(runs), np.empty_like(runs), indptr
-    _visit(*arrays, n_columns, widths, _lags(strides), stored, starts)
+    _scan(*arrays, n_columns, widths, _lags(strides), stored, starts)
     if indptr[-1] != len(runs):
         raise ValueError("its codes hold more entries than its patches have")
     return csr_array(arrays, (len(widths), n_columns))
 
 
 def _lags(strides: Sequence[int]) -> np.ndarray:
-    """Return how many columns later an entry helps to predict, and with what weight."""
+    """Return the offset and weight of each column that an entry helps to predict."""
     *strides, channel = strides
     lags = [(channel, _CHANNEL)]
     for axis, stride in enumerate(strides):
@@ -98,7 +98,7 @@ def _lags(strides: Sequence[int]) -> np.ndarray:
 
 
 @kernel
-def _visit(
+def _scan(
     values: np.ndarray,
     indices: np.ndarray,
     indptr: np.ndarray,
@@ -108,7 +108,7 @@ def _visit(
     found: _Runs,
     starts: np.ndarray,
 ) -> None:
-    """Fill ``found`` from the matrix or, given the contexts' starts, the reverse."""
+    """Fill ``found`` from the matrix or, given ``starts``, the matrix from it."""
     is_reading, at = len(starts) > 0, starts.copy()
     zeros = np.zeros(_N_CONTEXTS, np.int64)
     totals, nearby = np.zeros(n_columns, np.int64), np.empty(n_columns, np.int64)
@@ -119,16 +119,18 @@ def _visit(
             if 0 <= other < row:
                 for i in range(indptr[other], indptr[other + 1]):
                     nearby[indices[i]] += _NEIGHBOUR * min(abs(values[i]), _CLIP)
-        share = (_ONE << 20) // (row + 1)
-        # The recent columns' magnitudes: in this row, and on average. Both fade.
-        seen = usual = 0
+        per_row = (_ONE << 20) // (row + 1)
+        # Decaying sums of the latest columns' magnitudes: in this row, and on average.
+        actual = average = 0
         for column in range(n_columns):
-            mean = totals[column] * share >> 20
-            # Unsigned, which spares the checks of sign.
-            above, below = 3 * mean * (seen + _ONE // 3), 10 * (usual + _ONE // 3)
-            guess = nearby[column] + np.int64(np.uintp(above) // np.uintp(below))
-            context = _OCTAVES[np.uintp(min(guess >> 3, len(_OCTAVES) - 1))]
-            seen, usual = seen - (seen >> 4), usual - (usual >> 4) + mean
+            mean = totals[column] * per_row >> 20
+            # The column's mean is scaled by their ratio. Unsigned division is faster.
+            scaled = np.uintp(3 * mean * (actual + _ONE // 3))
+            divisor = np.uintp(10 * (average + _ONE // 3))
+            prediction = nearby[column] + np.int64(scaled // divisor)
+            index = min(prediction >> 3, len(_BIT_LENGTHS) - 1)
+            context = _BIT_LENGTHS[np.uintp(index)]
+            actual, average = actual - (actual >> 4), average - (average >> 4) + mean
             if is_reading:
                 i = at[context]
                 if i == starts[context + 1] or zeros[context] < found.runs[np.uintp(i)]:
@@ -141,7 +143,7 @@ def _visit(
                     continue
                 found.contexts[k], found.runs[k] = context, zeros[context]
             magnitude = min(abs(values[k]), _CLIP)
-            zeros[context], k, seen = 0, k + 1, seen + magnitude * _ONE
+            zeros[context], k, actual = 0, k + 1, actual + magnitude * _ONE
             totals[column] += magnitude
             for i in range(len(lags)):
                 if column + lags[i, 0] < n_columns:

@@ -20,8 +20,8 @@ from .streams import Reader, Writer
 _MAX_INTEGER = 2**50
 
 
-class Form(NamedTuple):
-    """What all the images of some ``Patches`` share, which the bytes leave out."""
+class PackedHeader(NamedTuple):
+    """The fields that all images share, which are stored beside the packed bytes."""
 
     patch_shape: Size
     n_axes: int
@@ -46,13 +46,13 @@ class Form(NamedTuple):
         return math.prod(self.patch_shape[self.n_axes :])
 
 
-def pack_patches(patches: Patches) -> tuple[Form, bytes] | None:
-    """Return the entropy-coded patches, or None unless that would keep their values."""
+def pack_patches(patches: Patches) -> tuple[PackedHeader, bytes] | None:
+    """Return the entropy-coded patches, or None if coding would change them."""
     if patches.step_sizes is None or not patches.is_coded:
         return None
     patches.validate()
     codes = check_codes(patches.data)
-    form = Form(
+    header = PackedHeader(
         patches.patch_shape,
         len(patches.patch_size),
         patches.stride,
@@ -66,7 +66,7 @@ def pack_patches(patches: Patches) -> tuple[Form, bytes] | None:
         patches.mark,
     )
     integers = to_integers(replace(patches, data=codes))
-    if not _is_exact(integers, replace(patches, data=codes), form):
+    if not _is_exact(integers, replace(patches, data=codes), header):
         return None
 
     writer, shapes = Writer(), patches.image_shapes.astype(np.int64)
@@ -74,86 +74,89 @@ def pack_patches(patches: Patches) -> tuple[Form, bytes] | None:
     writer.integers(shapes.T)
     for plane in np.frombuffer(patches.step_sizes.astype("<f8").tobytes(), "16u1").T:
         writer.symbols(plane)
-    if form.stride is None:
+    if header.stride is None:
         writer.integers(np.diff(patches.indptr))
         writer.integers(patches.positions.T)
-    widths = _widths(form, shapes, patches.indptr)
+    widths = _widths(header, shapes, patches.indptr)
     for name, means, _ in mean_fields(integers):
         errors = _predict(means.astype(np.int64), widths[name], False)
         write_matrix(writer, sparse.csr_array(errors), widths[name], [1])
     writer.integers(np.array(strides := _atom_strides(patches)))
     write_matrix(writer, integers.data, widths["means"], strides)
-    return form, writer.finish()
+    return header, writer.finish()
 
 
 def unpack_patches(
-    form: Form, data: bytes, check_size: Callable[[np.ndarray, float, float], None]
+    header: PackedHeader,
+    data: bytes,
+    check_size: Callable[[np.ndarray, float, float], None],
 ) -> Patches:
     """Undo :func:`pack_patches`, unless ``check_size`` raises.
 
-    That gets the images' shapes, the count of patches, and that of all the numbers to
-    be made, before any memory is spent on them.
+    It is called before any large allocation, with the images' shapes, the number of
+    patches and the number of values that unpacking would allocate.
     """
-    reader, size = Reader(data), form.size
+    reader, size = Reader(data), header.size
     n_images = int(reader.integers(1)[0])
     shapes = reader.integers(n_images * len(size)).reshape(-1, n_images).T.copy()
     if (shapes < size).any():
         raise ValueError("one of its images is smaller than the patch")
     planes = reader.symbols(16 * n_images).astype(np.uint8).reshape(16, -1)
     step_sizes = np.frombuffer(planes.T.tobytes(), "<f8").astype(float).reshape(-1, 2)
-    if form.stride is None:
+    if header.stride is None:
         counts = reader.integers(n_images)
     else:
-        counts = _grids(shapes, size, form.stride).prod(axis=1, dtype=float)
+        counts = _grids(shapes, size, header.stride).prod(axis=1, dtype=float)
     n_patches = counts.sum(dtype=float)
-    check_size(shapes, n_patches, _count_numbers(form, shapes, n_patches))
+    check_size(shapes, n_patches, _count_numbers(header, shapes, n_patches))
     indptr = offsets(counts)
-    if int(indptr[-1]) * form.n_codes > MAX_ENTRIES:
+    if int(indptr[-1]) * header.n_codes > MAX_ENTRIES:
         raise ValueError(f"its codes have over {MAX_ENTRIES:,} entries")
-    if form.stride is None:
+    if header.stride is None:
         positions = reader.integers(indptr[-1] * len(size)).reshape(len(size), -1).T
     else:
-        positions = _corners(shapes, size, form.stride)
+        positions = _corners(shapes, size, header.stride)
 
-    widths = _widths(form, shapes, indptr)
+    widths = _widths(header, shapes, indptr)
 
     def read_means(name: str) -> np.ndarray:
-        errors = read_matrix(reader, form.n_channels, widths[name], [1])
+        errors = read_matrix(reader, header.n_channels, widths[name], [1])
         return _predict(errors.toarray(), widths[name], True)
 
-    means = read_means("means") if form.has_means else None
-    background = read_means("background") if form.has_background else None
+    means = read_means("means") if header.has_means else None
+    background = read_means("background") if header.has_background else None
     strides = reader.integers(len(size) + 1).tolist()
     integers = Patches(
-        read_matrix(reader, form.n_codes, widths["means"], strides),
+        read_matrix(reader, header.n_codes, widths["means"], strides),
         indptr,
         np.ascontiguousarray(positions, np.int32),
         shapes,
-        form.patch_shape,
+        header.patch_shape,
         means,
         background,
-        form.stride,
-        form.sigmas,
-        form.stacked,
+        header.stride,
+        header.sigmas,
+        header.stacked,
         is_coded=True,
-        mark=form.mark,
+        mark=header.mark,
         step_sizes=step_sizes,
     )
     with np.errstate(all="ignore"):  # Damaged steps give values that are refused later.
-        patches = from_integers(integers, np.dtype(form.dtype))
-        patches = replace(patches, step_sizes=step_sizes.astype(form.dtype))
-    return patches if form.is_sparse else replace(patches, data=patches.data.toarray())
+        patches = from_integers(integers, np.dtype(header.dtype))
+        step_sizes = step_sizes.astype(header.dtype)
+    codes = patches.data if header.is_sparse else patches.data.toarray()
+    return replace(patches, data=codes, step_sizes=step_sizes)
 
 
-def _count_numbers(form: Form, shapes: np.ndarray, n_patches: float) -> float:
-    """Count the numbers that unpacking makes, however few bytes it is given."""
-    n_cells = _grids(shapes, form.size, form.size).prod(axis=1, dtype=float).sum()
-    n_means = (n_patches + n_cells * form.has_background) * form.n_channels
-    n_codes = form.n_codes * (2 if form.is_sparse else 2 + n_patches)
-    return n_patches * (form.n_axes + 2) + n_means + n_codes
+def _count_numbers(header: PackedHeader, shapes: np.ndarray, n_patches: float) -> float:
+    """Count the values that unpacking allocates, however few bytes it is given."""
+    n_cells = _grids(shapes, header.size, header.size).prod(axis=1, dtype=float).sum()
+    n_means = (n_patches + n_cells * header.has_background) * header.n_channels
+    n_codes = header.n_codes * (2 if header.is_sparse else 2 + n_patches)
+    return n_patches * (header.n_axes + 2) + n_means + n_codes
 
 
-def _is_exact(integers: Patches, patches: Patches, form: Form) -> bool:
+def _is_exact(integers: Patches, patches: Patches, header: PackedHeader) -> bool:
     """Tell whether the integers can be stored, and the values were not edited since."""
     back = from_integers(integers, patches.data.dtype)
     parts = [integers.data.data, *(means for _, means, _ in mean_fields(integers))]
@@ -164,21 +167,21 @@ def _is_exact(integers: Patches, patches: Patches, form: Form) -> bool:
     ):
         return False
     for name, means, _ in mean_fields(patches):
-        rounding = 4 * np.finfo(form.dtype).eps * np.abs(means).sum(axis=1)
+        rounding = 4 * np.finfo(header.dtype).eps * np.abs(means).sum(axis=1)
         if (np.abs(getattr(back, name) - means) > rounding[:, None]).any():
             return False
-    return form.stride is None or np.array_equal(
+    return header.stride is None or np.array_equal(
         patches.positions,
-        _corners(patches.image_shapes, patches.patch_size, form.stride),
+        _corners(patches.image_shapes, patches.patch_size, header.stride),
     )
 
 
 def _atom_strides(patches: Patches) -> list[int]:
-    """Return how the atoms would be laid out if they were the DCT's."""
+    """Return the strides that :func:`write_matrix` takes, assuming DCT atoms."""
     per_channel = max(patches.data.shape[1] // patches.n_channels, 1)
     size = patches.patch_size
-    excess = (per_channel / math.prod(size)) ** (1 / len(size))
-    counts = [max(int(side * excess + 1e-9), 1) for side in size[:0:-1]]
+    redundancy = (per_channel / math.prod(size)) ** (1 / len(size))
+    counts = [max(int(side * redundancy + 1e-9), 1) for side in size[:0:-1]]
     return [*np.cumprod([1, *counts]).tolist(), per_channel]
 
 
@@ -194,18 +197,20 @@ def _corners(shapes: np.ndarray, size: Size, stride: Size) -> np.ndarray:
 
 
 def _widths(
-    form: Form, shapes: np.ndarray, indptr: np.ndarray
+    header: PackedHeader, shapes: np.ndarray, indptr: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Return how far back the patch above each patch is, and likewise for the cells."""
+    """Return how many rows earlier the patch or background cell above each one is."""
 
-    def on_grid(stride: Size) -> np.ndarray:
-        grids = _grids(shapes, form.size, stride)
-        widths = grids[:, -1] if form.n_axes > 1 else np.ones(len(grids), np.int64)
+    def on_grid(stride: Size | None) -> np.ndarray:
+        if not stride:
+            return np.ones(indptr[-1], np.int64)
+        grids = _grids(shapes, header.size, stride)
+        widths = grids[:, -1] if header.n_axes > 1 else np.ones(len(grids), np.int64)
         return np.repeat(widths, grids.prod(axis=1))
 
     return {
-        "means": on_grid(form.stride) if form.stride else np.ones(indptr[-1], np.int64),
-        "background": on_grid(form.size) if form.has_background else indptr[:0],
+        "means": on_grid(header.stride),
+        "background": on_grid(header.size) if header.has_background else indptr[:0],
     }
 
 
@@ -223,6 +228,6 @@ def _predict(given: np.ndarray, widths: np.ndarray, undo: bool) -> np.ndarray:
             left, above = means[row - 1, c], means[up, c]
             corner = means[max(up - 1, 0), c]
             low, high = min(left, above), max(left, above)
-            guess = min(max(left + above - corner, low), high)
-            result[row, c] += guess if undo else -guess
+            prediction = min(max(left + above - corner, low), high)
+            result[row, c] += prediction if undo else -prediction
     return result

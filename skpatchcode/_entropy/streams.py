@@ -1,6 +1,6 @@
 """Arrays of integers as bytes: symbols in zlib's Huffman codes, then plain bits.
 
-A ``Reader`` makes the calls that the ``Writer`` made, and must know the lengths.
+A ``Reader`` must be called in the same order as the ``Writer``, and with the lengths.
 """
 
 import zlib
@@ -23,7 +23,7 @@ class Writer:
         self._bits = [np.empty(0, np.uint8)]
 
     def symbols(self, values: np.ndarray) -> None:
-        """Write numbers below 256, in a code that is made for them."""
+        """Write numbers below 256, in a Huffman code that is fitted to them."""
         self._blocks.append(self._deflate.compress(values.astype(np.uint8).tobytes()))
         self._n_pending += values.size
         if self._n_pending >= _MIN_BLOCK:
@@ -31,7 +31,7 @@ class Writer:
             self._n_pending = 0
 
     def bits(self, values: np.ndarray, widths: np.ndarray) -> None:
-        """Write so many low bits of each number: all the lowest, then all the next."""
+        """Write the low ``widths`` bits of each number, one bit plane at a time."""
         for place in range(widths.max(initial=0)):
             kept = widths > place
             values, widths = values[kept], widths[kept]
@@ -58,7 +58,9 @@ class Reader:
         # A Huffman code spends at least a bit on a symbol.
         symbols = inflate.decompress(data, 8 * len(data) + 1)
         if not inflate.eof:
-            raise ValueError("its codes are truncated, or inflate more than any can")
+            raise ValueError(
+                "its codes are truncated, or inflate more than valid codes can"
+            )
         self._rest = {
             "symbols": np.frombuffer(symbols, np.uint8),
             "bits": np.unpackbits(np.frombuffer(inflate.unused_data, np.uint8)),

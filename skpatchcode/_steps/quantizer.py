@@ -17,8 +17,8 @@ from .._core.patches import Patches, check_patches
 from .._kernels.jit import kernel, read_only
 from .._solvers.codes import Codes
 
-# The levels that an image's means get at least. Without codes the means are the whole
-# picture, and this many keep 8-bit values exact.
+# The fewest quantisation levels for an image's means. In an image without codes, the
+# means are the whole picture, so they get enough levels to keep 8-bit values exact.
 _LEAST_LEVELS, _LEVELS_WITHOUT_CODES = 16, 1024
 
 
@@ -99,7 +99,7 @@ class CodeQuantizer(
         return _choose_steps(values, indptr)
 
     def _step_sizes(self, patches: Patches, steps: np.ndarray) -> np.ndarray:
-        """Return the codes' steps beside the means'."""
+        """Return two columns: each image's step for its codes, and for its means."""
         for_means = steps / math.sqrt(math.prod(patches.patch_size))
         if self.step is not None:
             return np.column_stack([steps, for_means])
@@ -120,41 +120,39 @@ class CodeQuantizer(
 
 
 def to_integers(patches: Patches) -> Patches:
-    """Return sparse codes and means in whole ``step_sizes``, as float64."""
-    return _round(patches, np.dtype(float), gives_steps=True)
+    """Return sparse codes and means divided by their steps, as rounded floats."""
+    return _round(patches, np.dtype(float), integers_out=True)
 
 
 def from_integers(integers: Patches, dtype: np.dtype) -> Patches:
     """Undo :func:`to_integers`."""
-    return _round(integers, dtype, takes_steps=True)
+    return _round(integers, dtype, integers_in=True)
 
 
 def _round(
     patches: Patches,
     dtype: np.dtype,
-    takes_steps: bool = False,
-    gives_steps: bool = False,
+    integers_in: bool = False,
+    integers_out: bool = False,
 ) -> Patches:
-    """Round to whole steps. Either side may count in steps, not the codes' units."""
+    """Round to multiples of the steps. The input or the output may be integers."""
     assert patches.step_sizes is not None
     for_codes, for_means = patches.step_sizes.astype(float).T.copy()
     means: dict[str, Any] = {}
     for name, values, indptr in mean_fields(patches):
         steps = for_means.repeat(np.diff(indptr))[:, None]
-        has_colours = values.shape[1] > 1  # They count as brightness and differences.
-        if not takes_steps:
+        has_colours = values.shape[1] > 1  # They are rounded as opponent colours.
+        if not integers_in:
             if has_colours:
                 values = fft.dct(values.astype(float), norm="ortho")
             values = np.rint(values / steps)
-        if not gives_steps:
-            values = (
-                fft.idct(values * steps, norm="ortho")
-                if has_colours
-                else values * steps
-            )
+        if not integers_out:
+            values = values * steps
+            if has_colours:
+                values = fft.idct(values, norm="ortho")
         means[name] = values.astype(dtype, copy=False)
     codes, ones = patches.data, np.ones(len(patches))
-    units = ones if takes_steps else for_codes, ones if gives_steps else for_codes
+    units = ones if integers_in else for_codes, ones if integers_out else for_codes
     arrays = _round_codes(codes, patches.indptr, *units, dtype)
     return replace(patches, data=to_sparse(arrays, codes.shape[1]), **means)
 
@@ -175,7 +173,7 @@ def _round_codes(
     factors: np.ndarray,
     dtype: np.dtype,
 ) -> Codes:
-    """Return ``rint(codes / divisor) * factor`` for each group of rows, less zeros."""
+    """Return ``rint(codes / divisor) * factor`` by groups of rows, without zeros."""
     given = Codes(*map(read_only, (codes.data, codes.indices, codes.indptr)))
     out = Codes(np.empty(codes.nnz, dtype), *map(np.zeros_like, given[1:]))
     _round_rows(given, read_only(groups, np.int64), divisors, factors, out)
@@ -216,7 +214,7 @@ def _choose_steps(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
 
 
 def _coarsest_mean_steps(patches: Patches, n_levels: np.ndarray) -> np.ndarray:
-    """Return steps that leave an image's means so many levels, or 16 bits if flat."""
+    """Return steps that give an image's means ``n_levels``, or 16 bits if flat."""
     high, low = np.full(len(patches), -np.inf), np.full(len(patches), np.inf)
     for _, values, indptr in mean_fields(patches):
         owners = np.repeat(np.arange(len(patches)), np.diff(indptr) * values.shape[1])

@@ -85,7 +85,7 @@ class EvidenceBackground(BayesianModel):
     >>> from skimage import data
     >>> from skpatchcode.interest import EvidenceBackground
     >>> _, (std,) = EvidenceBackground().predict([data.camera()], return_std=True)
-    >>> print(std[:30].mean() < std[-200:].mean())  # The sky is the surer part.
+    >>> print(std[:30].mean() < std[-200:].mean())  # The sky is more certain.
     True
     """
 
@@ -194,10 +194,10 @@ class HMCBackground(BayesianModel):
 
     def _fit_lines(self, lines: np.ndarray) -> list[np.ndarray]:
         network = Network(lines, self.n_hidden)
-        decayed = posterior_energy(network, self.alpha / self.beta, 1.0)
+        regularised = posterior_energy(network, self.alpha / self.beta, 1.0)
         chain = hybrid_monte_carlo(
             posterior_energy(network, self.alpha, self.beta),
-            quasi_newton(decayed, network.initial_weights(), self.n_iter),
+            quasi_newton(regularised, network.initial_weights(), self.n_iter),
             self.step_size,
             self.n_steps,
             np.random.default_rng(self.random_state),

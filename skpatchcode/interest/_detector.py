@@ -158,7 +158,7 @@ class InterestPointDetector(PerImageStep):
     def _model_for(self, grey: np.ndarray) -> BaseEstimator:
         if self.background is not None:
             return clone(self.background)
-        # Gaussians much closer than this would learn the very features that we seek.
+        # Gaussians that are much closer together would fit the interest points too.
         n_centers = min(max(round(math.sqrt(grey.size) / 24), 2), 10)
         return RBFBackground(n_centers, resolution=3 * n_centers)
 
@@ -172,7 +172,9 @@ class InterestPointDetector(PerImageStep):
         check_n_jobs(self.n_jobs)
 
     def _allows_nan(self) -> bool:
-        if not isinstance(self.background, BaseEstimator):  # Even repr asks for tags.
+        if not isinstance(
+            self.background, BaseEstimator
+        ):  # repr calls this, unchecked.
             return self.background is None
         return get_tags(self.background).input_tags.allow_nan
 

@@ -11,13 +11,13 @@ import numpy as np
 from ._network import Network
 from ._scanline_algebra import bfgs_update
 
-#: From weights to the value that is minimised, and its gradient.
+#: A function from weights to the value that is minimised, and its gradient.
 Objective: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-# The usual share of the predicted gain that a step must achieve (Nocedal and Wright).
+# The share of the predicted decrease that a step must achieve (Nocedal and Wright).
 _ARMIJO = 1e-4
 _BACKTRACK = 0.25
-_NEGLIGIBLE_GAIN = 1e-14
+_MIN_DECREASE = 1e-14
 # A line that is fitted exactly, or by zero weights, would have infinite precisions.
 _PRECISION_RANGE = 1e-6, 1e7
 
@@ -38,7 +38,7 @@ def posterior_energy(
 def quasi_newton(objective: Objective, weights: np.ndarray, n_iter: int) -> np.ndarray:
     """Take up to ``n_iter`` BFGS steps with a backtracking line search.
 
-    A model whose trial fails shortens it while the others move on, so none waits.
+    Each model has its own step length, so one can backtrack while the others advance.
     """
     n_weights, n_models = weights.shape
     value, gradient = objective(weights)
@@ -47,20 +47,20 @@ def quasi_newton(objective: Objective, weights: np.ndarray, n_iter: int) -> np.n
     length = np.ones(n_models)
     steps_left = np.full(n_models, n_iter)
     while True:
-        gain = -length * _dot(direction, gradient)
-        active = (steps_left > 0) & (gain > _NEGLIGIBLE_GAIN * value + 1e-30)
+        decrease = -length * _dot(direction, gradient)
+        active = (steps_left > 0) & (decrease > _MIN_DECREASE * value + 1e-30)
         if not active.any():
             return weights
         trial_value, trial_gradient = objective(weights + length * direction)
-        accepted = active & (trial_value <= value - _ARMIJO * gain)
+        accepted = active & (trial_value <= value - _ARMIJO * decrease)
         step = accepted * length * direction
         change = accepted * (trial_gradient - gradient)
         weights, gradient = weights + step, gradient + change
         value = np.where(accepted, trial_value, value)
         direction = bfgs_update(inverse, step, change, gradient)
-        # Where the slope is not levelling off, BFGS learns nothing: stride further.
-        onward = np.where(_dot(step, change) > 0, 1.0, length / _BACKTRACK)
-        length = np.where(accepted, onward, length * _BACKTRACK)
+        # Without positive curvature BFGS makes no update, so the step is lengthened.
+        next_length = np.where(_dot(step, change) > 0, 1.0, length / _BACKTRACK)
+        length = np.where(accepted, next_length, length * _BACKTRACK)
         steps_left -= accepted
 
 
@@ -80,10 +80,10 @@ def maximize_evidence(
         energy = posterior_energy(model, alpha / beta, 1.0)
         weights = quasi_newton(energy, weights, n_iter)
         jacobian = model.jacobian(weights)
-        n_determined = _leverage(jacobian, alpha / beta).sum(axis=0)
-        n_spare = jacobian.shape[1] - n_determined
-        alpha = _precision(n_determined, _dot(weights, weights))
-        beta = _precision(n_spare, 2 * model.error(weights)[0])
+        effective_dof = _leverage(jacobian, alpha / beta).sum(axis=0)
+        residual_dof = jacobian.shape[1] - effective_dof
+        alpha = _precision(effective_dof, _dot(weights, weights))
+        beta = _precision(residual_dof, 2 * model.error(weights)[0])
     return weights, (1 + _leverage(jacobian, alpha / beta)) / beta
 
 

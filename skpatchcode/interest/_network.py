@@ -11,8 +11,8 @@ from ._background import to_lanes
 
 _Pass = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-# Training is chaotic: a change in the last bit of a target grows into another fit. With
-# targets on a grid, an image gives the same background in any units and dtype.
+# Training is chaotic: a change in the last bit of a target grows into another fit. So
+# targets are rounded, and an image gives the same background in any units and dtype.
 _LEVELS = 1024
 
 
@@ -47,7 +47,7 @@ class Network:
 
     def jacobian(self, weights: np.ndarray) -> np.ndarray:
         """Return the outputs' derivatives, as (scanline, sample, weight)."""
-        # For one sample that misses by 1, the gradient is the output's derivative.
+        # For one sample whose residual is 1, the gradient is the output's derivative.
         samples = zip(self.inputs[:, None], self.predict(weights)[:, None], strict=True)
         rows = [_evaluate(weights, x, output - 1)[2] for x, output in samples]
         return np.moveaxis(np.array(rows), 2, 0)
@@ -92,16 +92,16 @@ def _backpropagate(
                 activation += value * load(weights, (2 * n + unit, line))
             output = 0.5 + 0.5 * _tanh(0.5 * activation)  # The logistic function.
             store(outputs, (sample, line), output)
-            miss = output - load(targets, (sample, line))
-            error += miss * miss
-            delta = miss * output * (1.0 - output)
+            residual = output - load(targets, (sample, line))
+            error += residual * residual
+            delta = residual * output * (1.0 - output)
             _add(gradient, (3 * n, line), delta)
             for unit in range(n):
                 value = load(hidden, (unit, 0))
-                back = delta * load(weights, (2 * n + unit, line))
-                back *= 1.0 - value * value
-                _add(gradient, (unit, line), back * x)
-                _add(gradient, (n + unit, line), back)
+                hidden_delta = delta * load(weights, (2 * n + unit, line))
+                hidden_delta *= 1.0 - value * value
+                _add(gradient, (unit, line), hidden_delta * x)
+                _add(gradient, (n + unit, line), hidden_delta)
                 _add(gradient, (2 * n + unit, line), delta * value)
         store(errors, line, 0.5 * error)
 

@@ -54,10 +54,8 @@ class RBFBackground(ScanlineModel):
     def _fit_lines(self, lines: np.ndarray) -> list[np.ndarray]:
         n_samples = lines.shape[1]
         n_centers = min(self.n_centers, n_samples)
-        offsets = np.linspace(0, n_centers - 1, n_samples)[:, None] - np.arange(
-            n_centers
-        )
-        basis = np.exp(-(offsets**2) / 2)
+        x = np.linspace(0, n_centers - 1, n_samples)[:, None]
+        basis = np.exp(-((x - np.arange(n_centers)) ** 2) / 2)
         basis -= basis.mean(axis=0)
         means = lines.mean(axis=1, keepdims=True)
         gram = basis.T @ basis + _RIDGE * np.eye(n_centers)
@@ -70,7 +68,7 @@ class RBFBackground(ScanlineModel):
 
 
 def _fill_gaps(small: np.ndarray) -> np.ndarray:
-    """Make each missing cell the mean of its neighbours, as a stretched membrane.
+    """Make each missing cell the mean of its neighbours, by Laplace's equation.
 
     Left unconstrained, the Gaussians inside a wide gap would swing far out of range.
     """

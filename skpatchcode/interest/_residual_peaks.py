@@ -9,7 +9,7 @@ from .._kernels.jit import kernel
 
 @kernel
 def to_peakedness(surface: np.ndarray, sigma: float, rounding: float) -> None:
-    """Overwrite hills and hollows with the geometric mean of height and curvature.
+    """Overwrite peaks and pits with the geometric mean of height and curvature.
 
     The curvature is σ² times the root of the Hessian's determinant. Saddles, straight
     ridges and the border become 0.
@@ -20,21 +20,21 @@ def to_peakedness(surface: np.ndarray, sigma: float, rounding: float) -> None:
         inner = surface[i, 1:]
         for j in range(len(row) - 2):
             height = row[j + 1]
-            across = row[j] + row[j + 2] - 2 * height
-            down = above[j + 1] + below[j + 1] - 2 * height
-            twist = (above[j] - above[j + 2] - below[j] + below[j + 2]) / 4
-            determinant = across * down - twist * twist
-            curved = sigma**2 * determinant > rounding * abs(across + down)
+            dxx = row[j] + row[j + 2] - 2 * height
+            dyy = above[j + 1] + below[j + 1] - 2 * height
+            dxy = (above[j] - above[j + 2] - below[j] + below[j + 2]) / 4
+            determinant = dxx * dyy - dxy * dxy
+            curved = sigma**2 * determinant > rounding * abs(dxx + dyy)
             value = math.sqrt(abs(height) * sigma**2 * math.sqrt(abs(determinant)))
-            inner[j] = value if curved & (height * across < 0) else 0.0
+            inner[j] = value if curved & (height * dxx < 0) else 0.0
     surface[0] = surface[-1] = surface[:, 0] = surface[:, -1] = 0.0
 
 
 @kernel
 def local_maxima(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Mark the inner pixels of the mask that beat their eight neighbours.
+    """Mark the inner pixels of the mask that exceed their eight neighbours.
 
-    Of two equal neighbours, the first in reading order wins.
+    Of two equal neighbours, the first in row-major order is marked.
     """
     result = np.zeros(mask.shape, np.bool_)
     for i in range(1, len(values) - 1):

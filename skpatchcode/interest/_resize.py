@@ -11,20 +11,20 @@ from scipy import sparse
 
 
 def shrink(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Average under a tent two output pixels wide, which prevents aliasing."""
-    rows = _weights(image.shape[0], shape[0], _tent)
-    columns = _weights(image.shape[1], shape[1], _tent)
+    """Average with a triangular filter two output pixels wide, to avoid aliasing."""
+    rows = _weights(image.shape[0], shape[0], _triangle)
+    columns = _weights(image.shape[1], shape[1], _triangle)
     return (columns @ (rows @ image).T).T
 
 
 def enlarge(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Interpolate with cubics, which leave no creases to be mistaken for detail."""
+    """Interpolate with cubics, which leave no kinks to be mistaken for detail."""
     rows = _weights(image.shape[0], shape[0], _cubic)
     columns = _weights(image.shape[1], shape[1], _cubic)
     return rows @ (columns @ image.T).T
 
 
-def _tent(distance: np.ndarray) -> np.ndarray:
+def _triangle(distance: np.ndarray) -> np.ndarray:
     return np.maximum(1 - distance, 0)
 
 
@@ -40,11 +40,11 @@ def _weights(
     n_in: int, n_out: int, kernel: Callable[[np.ndarray], np.ndarray]
 ) -> sparse.csr_array:
     """Return the (n_out, n_in) matrix that resamples a line, repeating its ends."""
-    stretch = max(n_in / n_out, 1)
+    scale = max(n_in / n_out, 1)
     centers = (np.arange(n_out)[:, None] + 0.5) * n_in / n_out - 0.5
-    reach = int(2 * stretch) + 1
-    taps = np.floor(centers).astype(int) + np.arange(-reach, reach + 1)
-    weights = kernel(np.abs(taps - centers) / stretch)
+    radius = int(2 * scale) + 1
+    taps = np.floor(centers).astype(int) + np.arange(-radius, radius + 1)
+    weights = kernel(np.abs(taps - centers) / scale)
     weights /= weights.sum(axis=1, keepdims=True)
     used = np.nonzero(weights)
     sources = taps[used].clip(0, n_in - 1)

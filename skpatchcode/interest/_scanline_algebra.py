@@ -25,8 +25,8 @@ def bfgs_update(
 ) -> np.ndarray:
     """Update inverse Hessians in place, and return the next search directions.
 
-    ``change`` is what ``step`` did to the gradient. A lane that saw no positive
-    curvature, a zero step included, keeps its matrix.
+    ``change`` is the change in the gradient over ``step``. A scanline keeps its matrix
+    if the curvature along the step is not positive, or the step is zero.
     """
     product = np.empty_like(step)
     direction = np.empty_like(step)
@@ -35,16 +35,14 @@ def bfgs_update(
             store(product, (i, line), _dot(inverse[i], change, line))
         curvature = _dot(step, change, line)
         rho = where(curvature > 1e-100, 1.0 / curvature, 0.0)
-        stretch = 1.0 + rho * _dot(change, product, line)
+        scale = 1.0 + rho * _dot(change, product, line)
         for i in range(len(step)):
-            along = rho * load(step, (i, line))
-            across = stretch * along - rho * load(product, (i, line))
+            v = rho * load(step, (i, line))  # The update is u stepᵀ - v productᵀ.
+            u = scale * v - rho * load(product, (i, line))
             descent = fill(step, 0.0)
             for j in range(len(step)):
                 entry = load(inverse, (i, j, line))
-                entry += across * load(step, (j, line)) - along * load(
-                    product, (j, line)
-                )
+                entry += u * load(step, (j, line)) - v * load(product, (j, line))
                 store(inverse, (i, j, line), entry)
                 descent -= entry * load(gradient, (j, line))
             store(direction, (i, line), descent)
@@ -52,8 +50,8 @@ def bfgs_update(
 
 
 @kernel
-def solve_shifted(matrix: np.ndarray, shifts: np.ndarray, sides: np.ndarray) -> None:
-    """Solve ``(matrix + diag(shifts)) x = side`` in place, for each of ``sides``.
+def solve_shifted(matrix: np.ndarray, shifts: np.ndarray, rhs: np.ndarray) -> None:
+    """Solve ``(matrix + diag(shifts)) x = b`` in place, for each ``b`` in ``rhs``.
 
     All lanes share the positive definite ``matrix``. The method is LDLᵀ.
     """
@@ -72,14 +70,14 @@ def solve_shifted(matrix: np.ndarray, shifts: np.ndarray, sides: np.ndarray) -> 
                 store(lower, (i, j, 0), factor)
                 pivot -= entry * factor
             store(lower, (i, i, 0), 1.0 / pivot)
-        for side in sides:
+        for b in rhs:
             for i in range(n):
-                entry = load(side, (i, line))
+                entry = load(b, (i, line))
                 for k in range(i):
-                    entry -= load(lower, (i, k, 0)) * load(side, (k, line))
-                store(side, (i, line), entry)
+                    entry -= load(lower, (i, k, 0)) * load(b, (k, line))
+                store(b, (i, line), entry)
             for i in range(n - 1, -1, -1):
-                entry = load(side, (i, line)) * load(lower, (i, i, 0))
+                entry = load(b, (i, line)) * load(lower, (i, i, 0))
                 for k in range(i + 1, n):
-                    entry -= load(lower, (k, i, 0)) * load(side, (k, line))
-                store(side, (i, line), entry)
+                    entry -= load(lower, (k, i, 0)) * load(b, (k, line))
+                store(b, (i, line), entry)

@@ -14,8 +14,8 @@ from ._residual_peaks import local_maxima, to_peakedness
 
 Selection: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-# A wider Gaussian curves less than the step at which its kernel is cut off.
-_WIDE = 10
+# Above this σ, truncating the Gaussian kernel would add more curvature than it has.
+_MAX_ONE_PASS_SIGMA = 10
 
 
 def select_peaks(
@@ -54,8 +54,8 @@ def select_regions(residual: np.ndarray, fraction: float, rounding: float) -> Se
 
 
 def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    """Apply a Gaussian: a wide one in two passes, which smooth each other's cut-off."""
-    if sigma <= _WIDE:
+    """Apply a Gaussian filter. A wide one takes two passes, to hide its truncation."""
+    if sigma <= _MAX_ONE_PASS_SIGMA:
         return smooth(image, sigma)
     return smooth(smooth(image, sigma / 2**0.5), sigma / 2**0.5)
 
@@ -63,7 +63,7 @@ def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
 def _strongest(
     strength: np.ndarray, fraction: float, missing: np.ndarray, rounding: float
 ) -> np.ndarray:
-    """Mark an exact share of the known pixels. Ties go in reading order."""
+    """Mark an exact share of the known pixels. Ties go in row-major order."""
     count = max(1, round(fraction * (missing.size - np.count_nonzero(missing))))
     mask = strength > rounding
     candidates = strength[mask]

@@ -30,8 +30,8 @@ class SVRBackground(ScanlineModel):
     >>> from skimage import data
     >>> from skpatchcode.interest import SVRBackground
     >>> image = data.camera()
-    >>> stiff, supple = (SVRBackground(C).transform([image])[0] for C in (1, 1000))
-    >>> print((image - supple).std() < (image - stiff).std())
+    >>> smooth, close = (SVRBackground(C).transform([image])[0] for C in (1, 1000))
+    >>> print((image - close).std() < (image - smooth).std())
     True
     """
 
@@ -68,11 +68,11 @@ def spline_kernel(x: np.ndarray) -> np.ndarray:
 def fit_svr(gram: np.ndarray, targets: np.ndarray, epsilon: float) -> np.ndarray:
     """Return the SVR fit with C = 1 to each column, by a primal-dual interior point.
 
-    The dual has two multipliers in [0, 1] for a sample: one pulls the fit up and the
-    other down. Their differences are the coefficients, which sum to zero.
+    The dual problem has two Lagrange multipliers in [0, 1] for each sample, α and α*.
+    Their differences are the coefficients, which sum to zero.
     """
     sign = np.array([1.0, -1.0])[:, None, None]
-    # Axis 0 is the bound, lower or upper; axis 1 is the pull, up or down.
+    # Axis 0 is the bound, lower or upper; axis 1 is the multiplier, α or α*.
     slacks = np.full((2, 2, *targets.shape), 0.5)
     duals = np.ones_like(slacks)
     bias = targets.mean(axis=0)
@@ -89,16 +89,14 @@ def fit_svr(gram: np.ndarray, targets: np.ndarray, epsilon: float) -> np.ndarray
         descent = barrier[0] - barrier[1] - epsilon - sign * (fits - targets)
 
         total = curvature[0] + curvature[1]
-        side = (descent[0] * curvature[1] - descent[1] * curvature[0]) / total
-        change, bias_change = _solve_zero_sum(
-            gram, curvature.prod(axis=0) / total, side
-        )
-        up = (descent[0] + descent[1] + curvature[1] * change) / total
-        slack_change = sign[..., None] * np.stack([up, up - change])
+        rhs = (descent[0] * curvature[1] - descent[1] * curvature[0]) / total
+        change, bias_change = _solve_zero_sum(gram, curvature.prod(axis=0) / total, rhs)
+        alpha_change = (descent[0] + descent[1] + curvature[1] * change) / total
+        slack_change = sign[..., None] * np.stack([alpha_change, alpha_change - change])
         dual_change = barrier - duals - ratios * slack_change
 
-        fall = np.minimum(slack_change / slacks, dual_change / duals)
-        length = (gap >= _GAP) / np.maximum(-fall.min(axis=(0, 1, 2)) / 0.99, 1)
+        rates = np.minimum(slack_change / slacks, dual_change / duals)
+        length = (gap >= _GAP) / np.maximum(-rates.min(axis=(0, 1, 2)) / 0.99, 1)
         slacks += length * slack_change
         duals += length * dual_change
         bias += length * bias_change
@@ -106,10 +104,10 @@ def fit_svr(gram: np.ndarray, targets: np.ndarray, epsilon: float) -> np.ndarray
 
 
 def _solve_zero_sum(
-    gram: np.ndarray, shifts: np.ndarray, side: np.ndarray
+    gram: np.ndarray, shifts: np.ndarray, rhs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Solve ``(gram + diag(shifts)) x + b = side`` for b and an x that sums to 0."""
-    solutions = np.stack([side, np.ones_like(side)])
+    """Solve ``(gram + diag(shifts)) x + b = rhs`` for b and an x that sums to 0."""
+    solutions = np.stack([rhs, np.ones_like(rhs)])
     solve_shifted(gram, shifts, solutions)
     b = solutions[0].sum(axis=0) / solutions[1].sum(axis=0)
     return solutions[0] - b * solutions[1], b

@@ -114,21 +114,21 @@ def locate_template(
     best, n_tried = None, 0
     for scale, angle in poses:
         posed = _pose(pattern, scale, angle, image.shape[:2])
-        if posed is None or not _span(posed) > rounding:
+        if posed is None or not _peak_to_peak(posed) > rounding:
             continue
         if origins is None:
-            known = search_everywhere(image, posed)
-            n_tried += known.size
-            position = _best_position(image, posed, known)
+            scores = search_everywhere(image, posed)
+            n_tried += scores.size
+            position = _best_position(image, posed, scores)
         else:
-            relief = posed[..., 0] - np.nanmean(posed)
-            peaks = select_peaks(relief, 1.0, rounding, InterestPointDetector().sigma)
-            anchors = np.vstack([peaks[0], np.array(relief.shape) // 2])[:n_anchors]
+            centred = posed[..., 0] - np.nanmean(posed)
+            peaks = select_peaks(centred, 1.0, rounding, InterestPointDetector().sigma)
+            anchors = np.vstack([peaks[0], np.array(centred.shape) // 2])[:n_anchors]
             starts = (origins[:, None] - anchors).reshape(-1, 2)
-            known = climb_from(image, posed, starts, n_climbs)
-            n_tried += int(np.count_nonzero(known > -np.inf))
-            position = divmod(int(known.argmax()), known.shape[1])
-        correlation = float(known[position].clip(-1, 1))
+            scores = climb_from(image, posed, starts, n_climbs)
+            n_tried += int(np.count_nonzero(scores > -np.inf))
+            position = divmod(int(scores.argmax()), scores.shape[1])
+        correlation = float(scores[position].clip(-1, 1))
         if best is None or correlation > best.correlation:
             box = len(posed), posed.shape[1]
             best = TemplateMatch(position, correlation, 0, scale, angle, box)
@@ -148,65 +148,65 @@ def _check_pair(
     image = np.atleast_3d(check_image("scene", scene, allow_nan=True))
     pattern = np.atleast_3d(check_image("template", template, allow_nan=True))
     dtype = pattern.dtype
-    counts = np.ones(pattern.shape[:2], bool) if mask is None else np.asarray(mask) != 0
-    if counts.shape != pattern.shape[:2]:
+    used = np.ones(pattern.shape[:2], bool) if mask is None else np.asarray(mask) != 0
+    if used.shape != pattern.shape[:2]:
         raise ValueError(
             f"mask must have the template's height and width, {pattern.shape[:2]}; got "
-            f"shape {counts.shape}."
+            f"shape {used.shape}."
         )
-    # A scene's fourth channel is opacity if it is mostly full, and else a band.
-    if image.shape[2] == 4 and (pattern.shape[2] < 4 or _is_mostly_full(image[..., 3])):
+    if image.shape[2] == 4 and (pattern.shape[2] < 4 or _is_alpha(image[..., 3])):
         image = image[..., :3]
     if pattern.shape[2] in (2, 4) and pattern.shape[2] != image.shape[2]:
         pattern, opacity = pattern[..., :-1], pattern[..., -1]
-        counts &= opacity >= np.fmax.reduce(opacity, axis=None) / 2
+        used &= opacity >= np.fmax.reduce(opacity, axis=None) / 2
     if as_grey or image.shape[2] != pattern.shape[2]:
         image = luminance(image)[..., None] if image.shape[2] > 1 else image
         pattern = luminance(pattern)[..., None]
-    image, pattern = _hide(image), _hide(pattern.astype(float), ~counts)
+    image, pattern = _mask_out(image), _mask_out(pattern.astype(float), ~used)
     if np.isnan(pattern).all():
         raise ValueError("Invalid template: every pixel is NaN or masked out.")
     rounding = rounding_error(pattern, dtype)
-    if _span(pattern) <= rounding:
+    if _peak_to_peak(pattern) <= rounding:
         raise ValueError("The template is flat; correlation needs some detail.")
     return image, pattern, rounding
 
 
-def _is_mostly_full(plane: np.ndarray) -> bool:
+def _is_alpha(plane: np.ndarray) -> bool:
+    """Take a scene's fourth channel for alpha if most of it is at its maximum."""
     return bool(np.mean(plane == np.fmax.reduce(plane, axis=None)) > 0.5)
 
 
-def _hide(image: np.ndarray, unwanted: np.ndarray | bool = False) -> np.ndarray:
-    """Make NaN of the unwanted pixels, and of those that have it in any channel."""
+def _mask_out(image: np.ndarray, unwanted: np.ndarray | bool = False) -> np.ndarray:
+    """Set to NaN the unwanted pixels, and those that are NaN in any channel."""
     if np.any(unwanted) or np.isnan(image.min()):
         unwanted = unwanted | np.isnan(image).any(axis=2)
         image = np.where(unwanted[..., None], np.nan, image)
     return read_only(image)
 
 
-def _span(values: np.ndarray) -> float:
+def _peak_to_peak(values: np.ndarray) -> float:
     return np.fmax.reduce(values, axis=None) - np.fmin.reduce(values, axis=None)
 
 
 def _pose(
-    template: np.ndarray, scale: float, angle: float, room: tuple[int, ...]
+    template: np.ndarray, scale: float, angle: float, limit: tuple[int, ...]
 ) -> np.ndarray | None:
     """Scale and rotate, with NaN around the result. Return None if it does not fit."""
     height, width = shape = [round(scale * side) for side in template.shape[:2]]
-    if not 0 < height * width <= math.prod(room) or max(shape) > math.hypot(*room):
+    if not 0 < height * width <= math.prod(limit) or max(shape) > math.hypot(*limit):
         return None
-    # The last layer is each pixel's weight, so that NaN does not spread.
+    # The last layer is each pixel's weight, so that interpolation can leave NaN out.
     layers = np.dstack([np.nan_to_num(template), ~np.isnan(template[..., 0])])
     if scale != 1:
         layers = resize(layers, shape, mode="edge", clip=False)
     quarters, angle = divmod(angle, 90)
     layers = np.rot90(layers, int(quarters))
-    cover = layers[..., -1:]
+    coverage = layers[..., -1:]
     if angle:
-        cover = rotate(cover, angle, resize=True, clip=False)
+        coverage = rotate(coverage, angle, resize=True, clip=False)
         layers = rotate(layers, angle, resize=True, mode="edge", clip=False)
-    posed = layers[..., :-1] / np.where(cover >= 0.5, layers[..., -1:], np.nan)
-    return read_only(posed) if np.less_equal(posed.shape[:2], room).all() else None
+    posed = layers[..., :-1] / np.where(coverage >= 0.5, layers[..., -1:], np.nan)
+    return read_only(posed) if np.less_equal(posed.shape[:2], limit).all() else None
 
 
 def _best_position(

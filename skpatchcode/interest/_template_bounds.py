@@ -2,6 +2,7 @@
 
 The FFT's rounding error swamps windows of little contrast. So it only bounds each
 position's score, and the positions that might be the best are scored exactly.
+A window's scatter is the sum of its squared deviations from its mean.
 """
 
 import math
@@ -21,31 +22,32 @@ _TILE = 512
 
 
 def search_everywhere(scene: np.ndarray, template: np.ndarray) -> np.ndarray:
-    """Return a map of scores that holds every position which may be the best."""
-    reach = np.subtract(template.shape[:2], 1)
-    known = np.full(scene.shape[:2] - reach, -np.inf)
-    upper, best = np.empty(known.shape, np.float32), -np.inf
+    """Return the score of each position that may be the best, and -inf elsewhere."""
+    margin = np.subtract(template.shape[:2], 1)
+    scores = np.full(scene.shape[:2] - margin, -np.inf)
+    upper, best = np.empty(scores.shape, np.float32), -np.inf
     for dtype in (np.float32, np.float64):
-        for tile in tiles(known.shape, tuple(np.maximum(2 * reach, _TILE))):
+        for tile in tiles(scores.shape, tuple(np.maximum(2 * margin, _TILE))):
             rows, columns = tile.own
-            part = scene[rows.start : rows.stop + reach[0]]
-            part = part[:, columns.start : columns.stop + reach[1]]
-            top, left = _bound(part, template, dtype, upper[tile.own])
-            cell = (rows.start + top) * known.shape[1] + columns.start + left
-            correlate(scene, template, np.array([cell]), known)
-            best = max(best, known.flat[cell])
-        may_win = upper >= np.float32(best - 1e-5)
-        if np.count_nonzero(may_win) * template.size > 10 * scene.size:
-            # In a flat area, each window repeats the one to its left.
+            part = scene[rows.start : rows.stop + margin[0]]
+            part = part[:, columns.start : columns.stop + margin[1]]
+            top, left = _bound_scores(part, template, dtype, upper[tile.own])
+            position = (rows.start + top) * scores.shape[1] + columns.start + left
+            correlate(scene, template, np.array([position]), scores)
+            best = max(best, scores.flat[position])
+        candidates = upper >= np.float32(best - 1e-5)
+        if np.count_nonzero(candidates) * template.size > 10 * scene.size:
+            # In a flat area, a window equals the one to its left, so it is skipped.
             changes = (scene[:, 1:] != scene[:, :-1]).any(axis=2).astype(np.float32)
-            may_win[:, 1:] &= _box_spreads(changes[None], template.shape, np.inf) > 0
-        if np.count_nonzero(may_win) * template.size < 100 * scene.size:
+            n_changes = _box_scatters(changes[None], template.shape, np.inf)
+            candidates[:, 1:] &= n_changes > 0
+        if np.count_nonzero(candidates) * template.size < 100 * scene.size:
             break  # Scoring these costs less than bounding again.
-    correlate(scene, template, np.flatnonzero(may_win), known)
-    return known
+    correlate(scene, template, np.flatnonzero(candidates), scores)
+    return scores
 
 
-def _bound(
+def _bound_scores(
     scene: np.ndarray, template: np.ndarray, dtype: type, upper: np.ndarray
 ) -> tuple[int, int]:
     """Write an upper bound of each score, and return a position that scores well."""
@@ -54,31 +56,32 @@ def _bound(
     y /= np.linalg.norm(y)
     size = int(np.count_nonzero(in_template)) * len(y)
     error = _FFT_ERROR * math.sqrt(np.vdot(x, x))
-    floor = 3 * error * math.sqrt(size) * 2.0**-52  # The error of a spread, in float64.
+    scatter_error = 3 * error * math.sqrt(size) * 2.0**-52  # In float64.
     error *= float(np.finfo(dtype).eps)
 
-    products = _slide(x, y.astype(dtype))
+    products = _cross_correlate(x, y.astype(dtype))
     if in_scene.all() and in_template.all():
-        spreads = _box_spreads(x, template.shape, size)
-        spreads -= floor
+        scatters = _box_scatters(x, template.shape, size)
+        scatters -= scatter_error
     else:
         x = x.astype(float)
-        count, sum_y, spread_y = map(np.array, (size, 0.0, 1.0))
+        count, sum_y, scatter_y = map(np.array, (size, 0.0, 1.0))
         if not in_scene.all():
             count, sum_y, sum_yy = (
-                _slide(in_scene * 1.0, v.sum(axis=0, keepdims=True))
+                _cross_correlate(in_scene * 1.0, v.sum(axis=0, keepdims=True))
                 for v in (len(y) * in_template, y, y * y)
             )
             count = np.maximum(count.round(), 1)
-            spread_y = np.maximum(sum_yy - sum_y**2 / count - 1e-9, 1e-30)
-            spread_y[count < MIN_OVERLAP * size] = 1e30
+            scatter_y = np.maximum(sum_yy - sum_y**2 / count - 1e-9, 1e-30)
+            scatter_y[count < MIN_OVERLAP * size] = 1e30
         sum_x, sum_xx = (
-            _slide(v.sum(axis=0, keepdims=True), in_template * 1.0) for v in (x, x * x)
+            _cross_correlate(v.sum(axis=0, keepdims=True), in_template * 1.0)
+            for v in (x, x * x)
         )
-        spreads = (sum_xx - sum_x**2 / count - floor).clip(1e-30) * spread_y
+        scatters = (sum_xx - sum_x**2 / count - scatter_error).clip(1e-30) * scatter_y
         products = products - sum_x * sum_y / count
     # In place, since fresh memory costs more than this arithmetic.
-    norms = np.sqrt(np.maximum(spreads, 1e-30, out=spreads), out=spreads)
+    norms = np.sqrt(np.maximum(scatters, 1e-30, out=scatters), out=scatters)
     np.maximum(products + 2 * error, 0, out=upper)
     upper /= norms
     products -= 2 * error
@@ -86,7 +89,7 @@ def _bound(
 
 
 def _standardise(image: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
-    """Return planes of mean 0 within ±1, with 0 for NaN, and where they are known."""
+    """Return centred planes within ±1, with 0 for NaN, and a mask of known pixels."""
     image = np.moveaxis(image, 2, 0)
     is_known = image[:1] == image[:1]
     values = image if is_known.all() else image[:, is_known[0]]
@@ -98,7 +101,7 @@ def _standardise(image: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray
     return planes.astype(dtype, copy=False), is_known
 
 
-def _slide(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _cross_correlate(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each window's inner product with the weights, summed over the planes."""
     height, width = (fft.next_fast_len(n, real=True) for n in planes.shape[1:])
     n_rows, n_columns = np.subtract(planes.shape[1:], weights.shape[1:]) + 1
@@ -110,19 +113,19 @@ def _slide(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return fft.irfft(down[:n_rows], width)[:, :n_columns]
 
 
-def _box_spreads(planes: np.ndarray, box: tuple[int, ...], count: float) -> np.ndarray:
+def _box_scatters(planes: np.ndarray, box: tuple[int, ...], count: float) -> np.ndarray:
     """Return Σx² − (Σx)² / count over each window."""
-    spreads = np.empty(np.subtract(planes.shape[1:], box[:2]) + 1, planes.dtype)
-    _running_spreads(planes, *box[:2], 1 / count, spreads)
-    return spreads
+    scatters = np.empty(np.subtract(planes.shape[1:], box[:2]) + 1, planes.dtype)
+    _running_scatters(planes, *box[:2], 1 / count, scatters)
+    return scatters
 
 
 @kernel
-def _running_spreads(
-    planes: np.ndarray, height: int, width: int, share: float, spreads: np.ndarray
+def _running_scatters(
+    planes: np.ndarray, height: int, width: int, share: float, scatters: np.ndarray
 ) -> None:
     sums, squares = np.zeros(planes.shape[2]), np.zeros(planes.shape[2])
-    for i in range(1 - height, len(spreads)):
+    for i in range(1 - height, len(scatters)):
         for plane in planes:
             for j in range(len(sums)):
                 new = np.float64(plane[i + height - 1, j])
@@ -131,9 +134,9 @@ def _running_spreads(
                 squares[j] += new * new - old * old
         if i >= 0:
             total, energy = sums[: width - 1].sum(), squares[: width - 1].sum()
-            for j in range(spreads.shape[1]):
+            for j in range(scatters.shape[1]):
                 total += sums[j + width - 1]
                 energy += squares[j + width - 1]
-                spreads[i, j] = energy - share * total * total
+                scatters[i, j] = energy - share * total * total
                 total -= sums[j]
                 energy -= squares[j]

@@ -23,20 +23,18 @@ def name_atoms(atoms: np.ndarray, codes: object, omit: bool) -> dict[str, Any] |
     """Return the header's entry for the atoms, or None if they are to be stored."""
     is_first_flat = np.allclose(atoms[0], atoms.shape[1] ** -0.5)
     if isinstance(codes, Patches) and is_first_flat:
-        entry = {
+        entry: dict[str, Any] = {
             "patch_size": list(codes.patch_size),
             "patch_shape": list(codes.patch_shape),
             "dtype": atoms.dtype.name,
         }
-        for count in [None] * (len(atoms) == atoms.shape[1]) + [len(atoms)]:
-            if np.array_equal(atoms, dct_from(entry | {"n_components": count})):
-                checksum = _tolerant_checksum(atoms)
-                return {"dct": entry | {"n_components": count, "checksum": checksum}}
+        is_square = len(atoms) == atoms.shape[1]
+        for count in [None, len(atoms)] if is_square else [len(atoms)]:
+            entry["n_components"] = count
+            if np.array_equal(atoms, dct_from(entry)):
+                return {"dct": entry | {"checksum": _tolerant_checksum(atoms)}}
     if omit:
-        return {
-            "checksum": Atoms(atoms, atoms.dtype).checksum,
-            "dtype": atoms.dtype.name,
-        }
+        return {"checksum": Atoms(atoms, float).checksum, "dtype": atoms.dtype.name}
     return None
 
 

@@ -32,8 +32,8 @@ from ._tree import Packer, unpack
 
 # The name by which a pipeline refers to atoms that are not among the file's arrays.
 _ATOMS = "atoms"
-# An image of more values is not decoded whole on trial.
-_MAX_TRIAL_VALUES = 2**16
+# Saving and loading decode one image as a check, if it has at most this many values.
+_MAX_CHECKED_VALUES = 2**16
 
 
 def save_codes(
@@ -88,9 +88,9 @@ def save_codes(
             "Expected a pipeline whose steps can all decode; this "
             f"{type(pipeline).__name__} has no inverse_transform."
         )
-    _decode_on_trial(codes, pipeline)
+    _check_decodes(codes, pipeline)
     header, arrays, atoms = _pack(codes, pipeline, metadata, omit_atoms)
-    _build(header, arrays.__getitem__, atoms)  # What would not load is not written.
+    _build(header, arrays.__getitem__, atoms)  # Check that the file would load.
     with replacing(path) as file:
         write_container(file, header, arrays, path)
 
@@ -132,17 +132,12 @@ def load_codes(
         or if it needs atoms or an encoder's class and the right ones are missing.
     """
     with open_container(path) as (header, read_array):
-        match header.get(_ATOMS):
-            case None:
-                return _build(header, read_array, None)
-            case {"dct": entry}:
-                return _build(header, read_array, dct_from(entry))
-            case entry:
-                checksum, dtype = (
-                    entry["checksum"],
-                    float_dtype(np.dtype(entry["dtype"])),
-                )
-    # A mistake in the atoms is the caller's, and no fault of the file.
+        if (entry := header.get(_ATOMS)) is None:
+            return _build(header, read_array, None)
+        if "dct" in entry:
+            return _build(header, read_array, dct_from(entry["dct"]))
+        checksum, dtype = entry["checksum"], float_dtype(np.dtype(entry["dtype"]))
+    # This is outside the block, which would report wrong atoms as a damaged file.
     atoms = check_given_atoms(path, checksum, dictionary).astype(dtype)
     with open_container(path) as (header, read_array):
         return _build(header, read_array, atoms)
@@ -167,7 +162,7 @@ def load_metadata(path: str | PathLike[str]) -> dict[str, Any]:
 
 
 def is_codes_file(path: str | PathLike[str]) -> bool:
-    """Tell whether a path is one for :func:`load_codes`, sound or not.
+    """Tell whether a path is meant for :func:`load_codes`, even if damaged.
 
     Parameters
     ----------
@@ -190,13 +185,13 @@ def _pack(
     omit_atoms: bool,
 ) -> tuple[Header, dict[str, np.ndarray], np.ndarray | None]:
     """Return a file's header and arrays, and the atoms if they are not among them."""
-    packer, encoder = Packer(), _only_marker(pipeline)
+    packer, encoder = Packer(), _sole_encoder(pipeline)
     if omit_atoms and encoder is None:
         raise ValueError("omit_atoms needs a pipeline with an encoder and no PerPatch.")
     entry = atoms = None
     if encoder and (entry := name_atoms(encoder.components_, codes, omit_atoms)):
         packer.leave_out(atoms := encoder.components_, _ATOMS)
-        if isinstance(codes, Patches):  # Another machine's cosines may round otherwise.
+        if isinstance(codes, Patches):  # The mark depends on how cosines are rounded.
             codes = replace(codes, mark=None)
     header = {
         "codes": packer.pack(codes, "codes"),
@@ -210,35 +205,32 @@ def _pack(
 def _build(
     header: Header, read_array: ReadArray, atoms: np.ndarray | None
 ) -> tuple[Any, Any]:
-    """Return the codes and the pipeline, after trying the one on the other."""
+    """Return the codes and the pipeline, after checking that it decodes them."""
 
     def read(name: str) -> np.ndarray:
         return atoms if name == _ATOMS and atoms is not None else read_array(name)
 
     codes, pipeline = (unpack(header[key], read) for key in ("codes", "pipeline"))
     if vectorizer := find_step(pipeline, PatchVectorizer):
-        vectorizer.layout_ = _marked(vectorizer.layout_, pipeline)
+        vectorizer.layout_ = _restore_mark(vectorizer.layout_, pipeline)
     if isinstance(codes, Patches):
-        codes = _marked(codes, pipeline)
+        codes = _restore_mark(codes, pipeline)
     elif sparse.issparse(codes):
         arrays = codes.data, codes.indices, codes.indptr
         codes = to_sparse(arrays, codes.shape[1], bare=True)
     else:
         check_finite_rows(codes)
-    _decode_on_trial(codes, pipeline)
+    _check_decodes(codes, pipeline)
     return codes, pipeline
 
 
-def _decode_on_trial(codes: Any, pipeline: BaseEstimator) -> None:
+def _check_decodes(codes: Any, pipeline: BaseEstimator) -> None:
     """Decode the smallest image or, if that is large, one patch as an image."""
+    needs_whole_image = find_step(pipeline, RowsToImages)
     if not isinstance(codes, Patches):
-        pipeline.inverse_transform(
-            (codes.tocsr() if sparse.issparse(codes) else codes)[:1]
-        )
-    elif codes.image_sizes.min() <= _MAX_TRIAL_VALUES or find_step(
-        pipeline, RowsToImages
-    ):
-        pipeline.inverse_transform(codes[codes.image_sizes.argmin()])
+        sample = (codes.tocsr() if sparse.issparse(codes) else codes)[:1]
+    elif needs_whole_image or codes.image_sizes.min() <= _MAX_CHECKED_VALUES:
+        sample = codes[codes.image_sizes.argmin()]
     else:
         names = "data", "positions", "means", "background"
         parts = {name: getattr(codes, name) for name in names}
@@ -246,20 +238,19 @@ def _decode_on_trial(codes: Any, pipeline: BaseEstimator) -> None:
         first["positions"] = first["positions"] * 0
         first["indptr"] = np.array([0, len(first["positions"])])
         shapes = np.array([codes.patch_size])
-        pipeline.inverse_transform(
-            replace(codes, image_shapes=shapes, step_sizes=None, **first)
-        )
+        sample = replace(codes, image_shapes=shapes, step_sizes=None, **first)
+    pipeline.inverse_transform(sample)
 
 
-def _only_marker(pipeline: BaseEstimator) -> Encoder | None:
-    """Return the encoder, if no other step has a part in the codes' mark."""
+def _sole_encoder(pipeline: BaseEstimator) -> Encoder | None:
+    """Return the encoder, unless a PerPatch step also adds to the codes' mark."""
     encoder = find_step(pipeline, Encoder)  # type: ignore[type-abstract]
     return None if find_step(pipeline, PerPatch) else encoder
 
 
-def _marked(codes: Patches, pipeline: BaseEstimator) -> Patches:
-    """Give codes that were saved with no mark that of their encoder."""
-    encoder = _only_marker(pipeline)
+def _restore_mark(codes: Patches, pipeline: BaseEstimator) -> Patches:
+    """Give the encoder's mark to codes that were saved without one."""
+    encoder = _sole_encoder(pipeline)
     if codes.mark or not (encoder and codes.is_coded):
         return codes
     return replace(codes, mark=encoder.get_coder().mark)

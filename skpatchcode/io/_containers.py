@@ -39,7 +39,7 @@ PACKED = "codes.packed"
 _MAGIC = b"\x89SPC"
 _HEADER = "header.json"
 _MAX_HEADER_BYTES = 64 * 2**20
-# A typical header primes zlib. It is part of the format, and must never change.
+# zlib's preset dictionary is a typical header. It is part of the format: never edit it.
 _PRIMER = Path(__file__).with_name("header_primer.txt").read_bytes()
 
 

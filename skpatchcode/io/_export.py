@@ -87,11 +87,11 @@ def export_mat(path: str | PathLike[str], codes: Any, pipeline: BaseEstimator) -
         by_pixel = atoms.reshape(*codes.patch_shape, -1)
         variables["dictionary"] = by_pixel.reshape(atoms.shape, order="F")
         window = hann(codes.patch_size).reshape(codes.patch_size).ravel("F")[:, None]
-        is_used = getattr(find_step(pipeline, PatchChopper), "window", None)
-        variables["window"] = window if is_used else np.ones_like(window)
+        has_window = getattr(find_step(pipeline, PatchChopper), "window", None)
+        variables["window"] = window if has_window else np.ones_like(window)
         codes = codes.data
     matrix = check_codes(codes, variables["dictionary"].shape[1])
-    check_bytes(path, 12 * matrix.nnz)  # The most that a variable of this format holds.
+    check_bytes(path, 12 * matrix.nnz)  # A MAT-file's variable holds 2 GiB at most.
     variables["codes"] = matrix.T.astype(float)
     ridges = [step.ridge for step in steps if isinstance(step, LaplacianPreprocessor)]
     variables["laplacian_ridge"] = np.array(ridges, float)
@@ -114,12 +114,12 @@ def _encoder_variables(encoder: Encoder) -> dict[str, Any]:
 
 def _patch_variables(patches: Patches) -> dict[str, Any]:
     no_means = np.zeros((len(patches.positions), patches.n_channels))
-    owners = np.repeat(np.arange(len(patches)), np.diff(patches.indptr))
+    images = np.repeat(np.arange(len(patches)), np.diff(patches.indptr))
     variables = {
         "patch_size": np.array(patches.patch_shape, float),
         "positions": patches.positions + 1.0,
         "means": no_means if patches.means is None else patches.means.astype(float),
-        "image_index": owners[:, None] + 1.0,
+        "image_index": images[:, None] + 1.0,
         "image_sizes": patches.image_shapes.astype(float),
     }
     if patches.background is not None:

@@ -8,7 +8,7 @@ is an object with one key, which names its kind:
 - ``float``: "inf", "-inf" or "nan".
 - ``csr``: the ``shape``, ``values``, ``indices`` and ``indptr`` of a sparse matrix.
 - ``patches``: the fields of ``Patches``.
-- ``quantized``, from version 2: the fields of a ``Form``, and the ``packed`` bytes.
+- ``quantized``, from version 2: a ``PackedHeader``'s fields, and ``packed`` bytes.
 - ``step``: an estimator's ``class``, ``params`` and ``fitted`` attributes. A user's
   encoder also has ``linear``, which is true if its codes decode without its class.
 """
@@ -27,7 +27,7 @@ from .._core.matrices import check_codes
 from .._core.parameters import check_flag, check_int, check_option, check_real
 from .._core.patches import Patches
 from .._core.values import check_finite_rows
-from .._entropy.patches import Form, pack_patches, unpack_patches
+from .._entropy.patches import PackedHeader, pack_patches, unpack_patches
 from .._tiling.pixels import MAX_PATCH_VALUES
 from ._limits import FileError, check_bytes, check_picture
 from ._steps import build_step, describe_step
@@ -53,7 +53,7 @@ class Packer:
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, np.random.RandomState):
-            return None  # It has moved on since fit, and decoding draws nothing.
+            return None  # Its state has changed since fit, and decoding needs none.
         if isinstance(value, list | tuple):
             items = [self.pack(item, f"{name}.{i}") for i, item in enumerate(value)]
             return items if isinstance(value, list) else {"tuple": items}
@@ -63,9 +63,8 @@ class Packer:
                 step[part] = self._pack_fields(step[part], name)
             return {"step": step}
         if isinstance(value, Patches) and (packed := pack_patches(value)):
-            fields = packed[0]._asdict() | {
-                "packed": np.frombuffer(packed[1], np.uint8)
-            }
+            header, data = packed
+            fields = header._asdict() | {"packed": np.frombuffer(data, np.uint8)}
             return {"quantized": self._pack_fields(fields, name)}
         if isinstance(value, Patches):
             fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
@@ -141,24 +140,23 @@ def _build_csr(
 
 
 def _build_quantized(packed: np.ndarray, **entries: Any) -> Patches:
-    form = Form(**entries)
-    for count in (*form.patch_shape, *(form.stride or ()), form.n_axes, form.n_codes):
+    header = PackedHeader(**entries)
+    sides = *header.patch_shape, *(header.stride or ())
+    for count in (*sides, header.n_axes, header.n_codes):
         check_int("Each count", count)
-    check_option("dtype", form.dtype, ("float32", "float64"))
-    if form.n_axes > 3:
-        raise ValueError(f"its patches have {form.n_axes} axes")
+    check_option("dtype", header.dtype, ("float32", "float64"))
+    if header.n_axes > 3:
+        raise ValueError(f"its patches have {header.n_axes} axes")
 
-    def check_size(
-        image_shapes: np.ndarray, n_patches: float, n_numbers: float
-    ) -> None:
-        check_sizes(image_shapes, n_patches, form.patch_shape)
+    def check_size(shapes: np.ndarray, n_patches: float, n_numbers: float) -> None:
+        check_sizes(shapes, n_patches, header.patch_shape)
         check_bytes("It", int(8 * n_numbers))
 
-    return unpack_patches(form, packed.tobytes(), check_size)
+    return unpack_patches(header, packed.tobytes(), check_size)
 
 
 def _check_patches(patches: Patches) -> Patches:
-    """Check what ``Patches.validate`` takes on trust from a chopper."""
+    """Validate loaded patches, including what a chopper would have guaranteed."""
     for name in ("indptr", "positions", "image_shapes"):
         _check_array(name, getattr(patches, name), "i")
     data = patches.data.data if sparse.issparse(patches.data) else patches.data
@@ -180,7 +178,7 @@ def _check_patches(patches: Patches) -> Patches:
 def check_sizes(
     image_shapes: np.ndarray, n_patches: float, patch_shape: tuple[int, ...]
 ) -> None:
-    """Refuse the codes of more than one file may rebuild."""
+    """Refuse codes that would decode to more values than a file may hold."""
     areas = np.abs(image_shapes.prod(axis=1, dtype=float))
     check_picture("An image of the codes", image_shapes[areas.argmax()].tolist())
     n_channels = math.prod(patch_shape[image_shapes.shape[1] :])
@@ -206,7 +204,7 @@ def _check_coverage(patches: Patches) -> None:
 
 
 def _check_array(name: str, array: np.ndarray, kinds: str) -> None:
-    """Require numbers of these kinds, wide unless they may be unsigned, and finite."""
+    """Require finite numbers of these kinds. Only indices may be under 32 bits."""
     least = 1 if "u" in kinds else 4
     is_array = isinstance(array, np.ndarray) and array.ndim > 0
     if not is_array or array.dtype.kind not in kinds or array.itemsize < least:

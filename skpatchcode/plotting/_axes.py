@@ -1,4 +1,4 @@
-"""What the displays share: axes, and one image's trip through a pipeline."""
+"""What the displays share: axes, and running a pipeline on one image."""
 
 from typing import Any
 
@@ -15,8 +15,8 @@ from .._core.patches import Patches
 from .._core.pipelines import flatten_steps
 from .._steps.rows import RowsToImages
 
-#: The colour of marks on a photograph.
-MARK = "#ff9d00"
+#: The colour of points and outlines that are drawn over an image.
+OVERLAY_COLOR = "#ff9d00"
 
 
 class Display:
@@ -29,7 +29,7 @@ class Display:
 
 
 def show(ax: Axes, picture: np.ndarray, **style: Any) -> AxesImage:
-    """Draw an 8-bit picture, or values with their own style, with no frame."""
+    """Draw an array with no frame. It is an 8-bit picture, unless the style differs."""
     ax.set_axis_off()
     style = {"cmap": "gray", "vmin": 0, "vmax": 255, **style}
     return ax.imshow(picture, **style)
@@ -47,7 +47,7 @@ def add_colorbar(ax: Axes, artist: AxesImage) -> None:
 
 
 def steps_of(estimator: BaseEstimator) -> list[BaseEstimator]:
-    """Return the steps of a pipeline or of a search's best one, past RowsToImages."""
+    """Return the steps of a pipeline or a search's best one, except RowsToImages."""
     steps = flatten_steps(getattr(estimator, "best_estimator_", estimator))
     return [step for step in steps if not isinstance(step, RowsToImages)]
 

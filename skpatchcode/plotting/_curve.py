@@ -34,7 +34,7 @@ class QualityCurveDisplay(Display):
     metric : {"snr", "snrl"}, default="snr"
         What the scores are.
     ratio : {"compression_ratio", "storage_ratio"}, default="compression_ratio"
-        What the ratios are. The storage ratio is the fair one between choppers.
+        What the ratios are. Use the storage ratio to compare different choppers.
     name : str, default=None
         The curve's label in the legend.
 
@@ -128,9 +128,8 @@ class QualityCurveDisplay(Display):
         _check_names(metric, ratio)
         points = [(getattr(each, ratio), getattr(each, metric)) for each in reports]
         ratios, scores = np.reshape(points, (-1, 2)).T
-        return cls(ratios, scores, metric=metric, ratio=ratio, name=name).plot(
-            **options
-        )
+        display = cls(ratios, scores, metric=metric, ratio=ratio, name=name)
+        return display.plot(**options)
 
     @classmethod
     def from_cv_results(

@@ -17,7 +17,7 @@ from ._pictures import tile, to_picture
 
 @dataclass(eq=False, repr=False)
 class DictionaryDisplay(Display):
-    """A dictionary's atoms as tiles, row by row, each at full contrast with zero grey.
+    """A dictionary's atoms as tiles, each at full contrast and with zero as grey.
 
     Parameters
     ----------
@@ -72,14 +72,15 @@ class DictionaryDisplay(Display):
         DictionaryDisplay
         """
         steps = steps_of(estimator)
-        atoms = _last(steps, "components_", "cluster_centers_")
+        atoms = _last_attribute(steps, "components_", "cluster_centers_")
         if atoms is None:
             raise ValueError(
                 f"Found no components_ in {[type(step).__name__ for step in steps]}. "
                 "Fit it first, or write DictionaryDisplay(atoms).plot()."
             )
-        size = _last(steps, "patch_size") if patch_size is None else patch_size
-        return cls(atoms, patch_size=size).plot(**options)
+        if patch_size is None:
+            patch_size = _last_attribute(steps, "patch_size")
+        return cls(atoms, patch_size=patch_size).plot(**options)
 
     def picture(
         self, *, n_columns: int | None = None, max_atoms: int | None = None
@@ -112,7 +113,7 @@ class DictionaryDisplay(Display):
         n_columns : int, default=None
             None makes the grid as square as it can be.
         max_atoms : int, default=None
-            Draw only so many, the first.
+            Draw only this many atoms, from the first.
 
         Returns
         -------
@@ -140,8 +141,9 @@ class DictionaryDisplay(Display):
         )
 
 
-def _last(steps: list[BaseEstimator], *names: str) -> Any:
-    found = (
-        getattr(s, name) for s in steps[::-1] for name in names if hasattr(s, name)
-    )
-    return next(found, None)
+def _last_attribute(steps: list[BaseEstimator], *names: str) -> Any:
+    for step in reversed(steps):
+        for name in names:
+            if hasattr(step, name):
+                return getattr(step, name)
+    return None

@@ -42,7 +42,7 @@ def to_picture(image: ArrayLike, *, like: ArrayLike | None = None) -> np.ndarray
 
 
 def mosaic(images: ArrayLike, *, n_columns: int | None = None) -> np.ndarray:
-    """Lay images out row by row on one picture, a transparent pixel apart.
+    """Lay images out row by row on one picture, with transparent gaps between.
 
     Parameters
     ----------

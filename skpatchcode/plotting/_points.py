@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from .._core.images import check_image
-from ._axes import MARK, Display, show
+from ._axes import OVERLAY_COLOR, Display, show
 from ._pictures import to_picture
 
 
@@ -92,7 +92,7 @@ class InterestPointDisplay(Display):
         self.im_ = show(self._use_axes(ax), picture)
         self.ax_.autoscale(False)
         self.scatter_ = self.ax_.scatter(
-            points[:, 1], points[:, 0], s=40, facecolor="none", edgecolor=MARK
+            points[:, 1], points[:, 0], s=40, facecolor="none", edgecolor=OVERLAY_COLOR
         )
         self.scatter_.set(**style)
         return self

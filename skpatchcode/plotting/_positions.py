@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from .._core.patches import Patches
-from ._axes import MARK, Display, check_one_image, patches_of, show
+from ._axes import OVERLAY_COLOR, Display, check_one_image, patches_of, show
 from ._pictures import to_picture
 
 
@@ -91,14 +91,11 @@ class PatchPositionDisplay(Display):
                 f"one of shape {tuple(shape)}. Pass images[i] with patches[i]."
             )
         self.im_ = show(self._use_axes(ax), picture)
-        square = (
-            np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * self.patches.patch_shape[:2]
-        )
+        square = np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * self.patches.patch_size
         # A pixel's edge is half a pixel from its index.
         corners = self.patches.positions[:, None] + square - 0.5
-        self.outlines_ = PolyCollection(
-            list(corners[..., ::-1]), facecolor="none", edgecolor=MARK, linewidth=0.5
-        )
+        self.outlines_ = PolyCollection(list(corners[..., ::-1]))
+        self.outlines_.set(facecolor="none", edgecolor=OVERLAY_COLOR, linewidth=0.5)
         self.outlines_.set(**style)
         self.ax_.add_collection(self.outlines_, autolim=False)
         return self

@@ -68,7 +68,7 @@ class ReconstructionDisplay:
         Parameters
         ----------
         estimator : Pipeline or search
-            A codec, fitted on other images: its own atoms flatter an image.
+            A codec. Fit it on other images, or the result will look too good.
         image : array
             One image.
         name : str, default=None
