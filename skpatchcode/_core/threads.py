@@ -51,10 +51,10 @@ def split(n_items: int, work_per_item: float) -> list[slice]:
 
 
 def split_guided(n_items: int, work_per_item: float, n_jobs: int | None) -> list[slice]:
-    """Do the same, with longer blocks while much is left: OpenMP's guided schedule.
+    """Cut as ``split`` does, but start with longer blocks: OpenMP's guided schedule.
 
-    It spreads the cost of a cold cache. A block grows eightfold, or to 4,096 items, at
-    most, which bounds the wait for Ctrl-C and the memory.
+    Longer blocks start with a cold cache less often. They grow at most eightfold, and
+    not past 4,096 items, which bounds the memory and the wait for Ctrl-C.
     """
     least = _block_size(work_per_item)
     shares = 2 * count_threads(n_jobs) if n_items > least else 1

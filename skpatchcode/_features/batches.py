@@ -38,7 +38,7 @@ class Pooler(Protocol):
 
 
 class PoolingTile(NamedTuple):
-    """A part of an image, the part of the result that it adds to, and how."""
+    """A part of an image, the cells that it adds to, and the function that pools it."""
 
     pixels: Area
     cells: Area
@@ -46,14 +46,14 @@ class PoolingTile(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """How images of one size are pooled: so many at a time, or else tile by tile."""
+    """How images of one size are pooled: ``n_images`` at a time, or tile by tile."""
 
     n_images: int
     tiles: list[PoolingTile]
 
 
 class PoolingJob(NamedTuple):
-    """What is made of each image: an array of a shape, raised to a power."""
+    """How to pool each image into an array of ``shape``, which is raised to a power."""
 
     plan: Callable[[Size], Plan]
     shape: Size
@@ -68,10 +68,10 @@ def plan_grid(geometry: Geometry, pooler: Pooler, take_max: bool, shape: Size) -
     n_patches = math.prod(len(axis.starts) for axis in layout)
     read = math.prod((*shape[2:], *map(max, geometry.size, geometry.stride)))
     written = pooler.n_codes * math.prod(geometry.grid) / n_patches
-    room = min(pooler.max_patches, int(pooler.max_values / max(read, written)))
-    if n_patches <= room:
+    capacity = min(pooler.max_patches, int(pooler.max_values / max(read, written)))
+    if n_patches <= capacity:
         pool = partial(pooler, layout=layout, take_max=take_max)
-        return Plan(room // n_patches, [PoolingTile((), (), pool)])
+        return Plan(capacity // n_patches, [PoolingTile((), (), pool)])
 
     @cache
     def crop(axis: int, start: int, stop: int) -> tuple[Axis, slice, slice]:
@@ -79,7 +79,7 @@ def plan_grid(geometry: Geometry, pooler: Pooler, take_max: bool, shape: Size) -
         return *layout[axis].crop(slice(start, stop), cells), cells
 
     tiles = []
-    for part in grid_parts(shape, geometry.size, geometry.stride, room):
+    for part in grid_parts(shape, geometry.size, geometry.stride, capacity):
         crops = (crop(i, run.start, run.stop) for i, run in enumerate(part.patches))
         own, pixels, cells = zip(*crops, strict=True)
         tiles.append(
@@ -114,7 +114,7 @@ def pool_images(
         ]
         if len(tiles) > 1:
             return views
-        finish(views, chosen)  # One thread could not keep up with a GPU.
+        finish(views, chosen)  # Here, as one thread cannot keep up with a GPU.
         return []
 
     results = thread_map(pool, batches, n_jobs, verbose)
@@ -138,7 +138,7 @@ def _read(
         stack = np.stack([image[:, ::direction][pixels] for image in images[chosen]])
     else:
         stack = images[chosen, :, ::direction][:, *pixels]
-    stack, everyone = read_only(stack, dtype), range(len(images) + 1)
+    stack, numbers = read_only(stack, dtype), range(len(images) + 1)
     rows = stack.reshape(len(stack), -1)
-    check_finite_rows(rows, indptr=everyone, numbers=everyone[chosen])
+    check_finite_rows(rows, indptr=numbers, numbers=numbers[chosen])
     return stack.reshape(*stack.shape[:3], -1)

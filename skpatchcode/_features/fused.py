@@ -11,8 +11,9 @@ from .kernels import pack_filters, threshold_and_pool
 from .toom_cook import count_points
 from .whitening import Whitener
 
-# In float32, an image reaches this share with a hundred times the fitted range.
-_VISIBLE = 1e-3
+# Rounding error matters once it is this share of the root of the variance floor. In
+# float32, that takes an image with a hundred times the fitted range.
+_MAX_ERROR_SHARE = 1e-3
 
 
 class FusedPooler:
@@ -51,11 +52,11 @@ class FusedPooler:
     ) -> np.ndarray:
         """Pool a batch of images."""
         n_adjacent = len(layout[0].starts) if layout[0].step == 1 else 1
-        if self._has_outlier(images):  # Its rounding error would reach a whole stack.
+        # Patches that are filtered together would share an outlier's rounding error.
+        if self._has_outlier(images):
             if len(images) > 1:
-                return np.vstack(
-                    [self(one, layout, take_max) for one in images[:, None]]
-                )
+                each = [self(one, layout, take_max) for one in images[:, None]]
+                return np.vstack(each)
             n_adjacent = 1
         n_filters, height, width, n_channels = self.filters.shape
         n_points = count_points(height, width * n_channels, n_adjacent)
@@ -67,4 +68,4 @@ class FusedPooler:
     def _has_outlier(self, images: np.ndarray) -> bool:
         """Tell whether rounding at an image's range would show in a flat patch."""
         error = np.ptp(images, axis=(1, 2, 3)).max() * np.finfo(images.dtype).eps
-        return 0 < _VISIBLE * math.sqrt(self.variance_floor) < float(error)
+        return 0 < _MAX_ERROR_SHARE * math.sqrt(self.variance_floor) < float(error)

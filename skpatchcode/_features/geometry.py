@@ -15,7 +15,7 @@ _MAX_FEATURES = 2**24
 # A single layer's Gaussian windows have this σ, in cells: 0.5 is worse on CIFAR-10.
 _SIGMA = 0.6
 # A Gaussian window ends this many σ from its centre, where 99% of it is inside.
-_REACH = 2.5
+_TRUNCATE = 2.5
 
 
 class Windows(NamedTuple):
@@ -33,19 +33,19 @@ def window_arrays(windows: csr_array, dtype: np.dtype) -> Windows:
 
 
 def box_windows(n_patches: int, n_cells: int) -> csr_array:
-    """Share the patches among the cells; the first cells take any odd ones."""
-    share, odd = divmod(n_patches, n_cells)
-    cells = np.arange(n_cells).repeat(share + (np.arange(n_cells) < odd))
+    """Share the patches among the cells; the first cells take the remainder."""
+    share, extra = divmod(n_patches, n_cells)
+    cells = np.arange(n_cells).repeat(share + (np.arange(n_cells) < extra))
     return csr_array((np.ones(n_patches), (cells, np.arange(n_patches))))
 
 
 def gaussian_windows(n_patches: int, n_cells: int, sigma: float = _SIGMA) -> csr_array:
-    """Centre a bell of height 1 on each of so many equal cells."""
+    """Centre a Gaussian of height 1 on each of ``n_cells`` equal cells."""
     width = n_patches / n_cells
     centres = (np.arange(n_cells)[:, None] + 0.5) * width - 0.5
-    reach = max(_REACH * sigma * width, 0.5) + 1e-9  # Rounding must not pick a side.
-    patches = np.ceil(centres - reach).astype(int) + np.arange(int(2 * reach) + 1)
-    is_inside = (patches >= 0) & (patches < n_patches) & (patches <= centres + reach)
+    radius = max(_TRUNCATE * sigma * width, 0.5) + 1e-9  # So both ends round alike.
+    patches = np.ceil(centres - radius).astype(int) + np.arange(int(2 * radius) + 1)
+    is_inside = (patches >= 0) & (patches < n_patches) & (patches <= centres + radius)
     weights = np.exp(-0.5 * ((patches - centres) / (sigma * width)) ** 2)
     places = is_inside.nonzero()[0], patches[is_inside]
     return csr_array((weights[is_inside], places), shape=(n_cells, n_patches))
@@ -71,7 +71,7 @@ class Axis(NamedTuple):
         return own, slice(starts[0], starts[-1] + self.size)
 
 
-#: The axis down an image, or down a part of one, and the axis across it.
+#: The vertical and the horizontal axis of an image, or of a part of one.
 PatchLayout: TypeAlias = tuple[Axis, Axis]
 
 

@@ -1,7 +1,8 @@
 """Filter, threshold and pool the patches of images, without ever storing a code.
 
-A *stack* is the patches, one below the other, whose responses a ``Scheme`` gives at
-once: three for 6×6 colour patches, and one for the plain product.
+A *stack* is a few patches, each one pixel below the last, that ``toom_cook`` filters
+together: three for 6×6 colour patches, and one for the plain product. A *point* is one
+of that method's evaluation points, and a *panel* has a filter in each SIMD lane.
 """
 
 import math

@@ -25,7 +25,7 @@ N_CHANNELS = 48
 _MAP_STEP, _SIGMA = 2.5, 0.5
 # The thresholds on pixels and on maps.
 _PIXEL_ALPHA, _MAP_ALPHA = 0.5, 0.1
-# Small images lose nothing below this many cells, which is all of an 8×8 digit.
+# A map is not shrunk below this many cells: an 8×8 digit has 6 patches along an axis.
 _LEAST_MAP = 6
 
 
@@ -40,12 +40,12 @@ class LayerAxis(NamedTuple):
     output: csr_array
 
 
-#: Every layer's axis down, and every layer's axis across.
+#: The vertical axes of all layers, and their horizontal axes.
 StackLayout: TypeAlias = tuple[list[LayerAxis], list[LayerAxis]]
 
 
 class Projection:
-    """Takes a map of squared codes to the leading principal components of its root."""
+    """Projects the square root of a pooled map on its leading principal components."""
 
     def __init__(self, components: np.ndarray, mean: np.ndarray) -> None:
         self.components, self.offsets = components, components @ mean

@@ -39,7 +39,7 @@ def _pool_maps(
 def pool_sparse(
     codes: sparse.csr_array, windows: Sequence[sparse.csr_array], take_max: bool
 ) -> np.ndarray:
-    """Do the same for a row of codes per patch. No maximum is less than zero."""
+    """Pool a sparse matrix with a row per patch. A negative maximum is given as 0."""
     pairs = sparse.kron(*windows, format="coo")  # Each patch, with each of its cells.
     (n_cells, n_patches), n_codes = pairs.shape, codes.shape[1]
     images = np.arange(codes.shape[0] // n_patches)[:, None]

@@ -20,7 +20,7 @@ from .whitening import Whitener
 
 @dataclass(frozen=True, eq=False)
 class StepwisePooler:
-    """Pools what a coder, if there is one, makes of the output of fitted steps."""
+    """Passes patches through fitted steps, then through a coder if any, and pools."""
 
     patch_shape: tuple[int, ...]
     whitener: Whitener
@@ -42,7 +42,7 @@ class StepwisePooler:
 
     @property
     def max_patches(self) -> int:
-        """The most patches that a batch should have, should their codes be dense."""
+        """The most patches in a batch, allowing for codes that are dense."""
         return min(2**14, 2**22 * (1 + self.split_sign) // self.n_codes)
 
     def __call__(
@@ -75,11 +75,8 @@ class StepwisePooler:
             self.counts.append((found.n_unfinished, len(patches)))
             codes = found.codes.data, found.codes.indices, found.codes.indptr
             return to_sparse(codes, self.coder.n_codes)
-        rows = (
-            check_codes(rows)
-            if sparse.issparse(rows)
-            else np.asarray(rows, patches.dtype)
-        )
+        is_sparse = sparse.issparse(rows)
+        rows = check_codes(rows) if is_sparse else np.asarray(rows, patches.dtype)
         if rows.ndim != 2 or rows.shape[0] != len(patches):
             raise ValueError(
                 f"The encoder turned {len(patches)} patches into shape {rows.shape}; "

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# 0, infinity, ±1, ±2 and ±1/2, as fractions. More points would cost float32 its digits.
+# 0, infinity, ±1, ±2 and ±1/2, as fractions. More points are too inexact in float32.
 _POINTS = np.array([(0, 1), (1, 0), (1, 1), (-1, 1), (2, 1), (-2, 1), (1, 2), (-1, 2)])
 
 
@@ -44,8 +44,8 @@ def count_points(height: int, row_length: int, n_adjacent: int) -> int:
 
 
 def make_scheme(height: int, n_points: int) -> Scheme:
-    """Return the way to filter patches of this height with so many points."""
-    if n_points == 1:  # It has all of a patch's rows.
+    """Return the way to filter patches of this height with ``n_points`` points."""
+    if n_points == 1:  # The plain product: one point holds all of a patch's rows.
         return Scheme(np.eye(height), np.eye(height), np.ones((1, 1)))
 
     def evaluation(n_coefficients: int) -> np.ndarray:

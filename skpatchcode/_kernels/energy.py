@@ -1,4 +1,4 @@
-"""The energies of images and of their errors."""
+"""Energies, or sums of squares, of rows, of images and of their errors."""
 
 import numpy as np
 
@@ -52,10 +52,10 @@ def row_energies(rows: np.ndarray) -> np.ndarray:
 
 
 def known_energies(rows: np.ndarray) -> np.ndarray:
-    """Return the same, leaving out the values that are NaN."""
+    """Return each row's squared norm, leaving out the values that are NaN."""
     out = row_energies(rows)
-    if (has_gaps := np.isnan(out)).any():
-        out[has_gaps] = row_energies(np.nan_to_num(rows[has_gaps], copy=False))
+    if (has_missing := np.isnan(out)).any():
+        out[has_missing] = row_energies(np.nan_to_num(rows[has_missing], copy=False))
     return out
 
 

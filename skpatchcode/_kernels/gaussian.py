@@ -15,14 +15,14 @@ def _reflect(index: int, length: int) -> int:
 
 def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
     """Return SciPy's Gaussian filter of a 2-D float image, in less time."""
-    result = np.empty(image.shape, image.dtype)  # NumPy asks for huge pages.
+    result = np.empty(image.shape, image.dtype)  # Only NumPy asks for huge pages.
     _filter(read_only(image), _taps(sigma, image.dtype), result)
     return result
 
 
 @lru_cache
 def _taps(sigma: float, dtype: np.dtype) -> np.ndarray:
-    radius = int(4 * sigma + 0.5)
+    radius = int(4 * sigma + 0.5)  # SciPy's default, `truncate=4`.
     taps = np.exp(-((np.arange(-radius, radius + 1) / sigma) ** 2) / 2)
     return (taps / taps.sum()).astype(dtype)
 

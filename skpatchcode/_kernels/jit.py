@@ -1,4 +1,4 @@
-"""How kernels are compiled, and the arrays that they like to be handed."""
+"""How kernels are compiled, and how arrays are prepared for them."""
 
 import math
 import sys
@@ -25,7 +25,8 @@ _OPTIONS: dict[str, Any] = {
 def kernel(function: Callable[..., Any], allocates: bool = True) -> Callable[..., Any]:
     """Compile an entry point on first use. It releases the GIL and is cached.
 
-    Only one that never ``allocates`` may be handed an array by an ``inline`` helper.
+    ``allocates=False`` turns off reference counting. A kernel needs that if an
+    ``inline`` helper returns an array to it, since helpers count no references.
     """
     # Numba notices changes to the kernel's own file only, so the cache's name has to
     # reflect the files that its helpers come from, and the CPU's features.
@@ -38,13 +39,13 @@ def kernel(function: Callable[..., Any], allocates: bool = True) -> Callable[...
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a helper of kernels. It counts no references, so it cannot allocate."""
+    """Mark a helper of kernels. It has no reference counting, so it cannot allocate."""
     return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
 
 
 def _checksum(function: Callable[..., Any]) -> int:
     files, scopes = {__file__}, [function.__globals__]
-    for scope in scopes:  # It grows, to take in the helpers of helpers.
+    for scope in scopes:  # The list grows, to include the helpers' own helpers.
         for value in scope.values():
             name = getattr(value, "__module__", None) or ""
             if name.startswith("skpatchcode.") and callable(value):

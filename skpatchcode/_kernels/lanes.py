@@ -28,11 +28,11 @@ CPU_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 if CPU_FEATURES is None:
     CPU_FEATURES = binding.get_host_cpu_features().flatten()
 CACHE_LINE = 64
-#: A wide vector: enough registers that a single chain of sums keeps the CPU busy.
+#: A wide vector spans enough registers to hide the latency of a chain of additions.
 WIDE_BYTES = 256
 # Four AVX-512 or NEON registers, or two of AVX2: six vectors fit the register file.
 _BYTES = 256 if "+avx512f" in CPU_FEATURES else 64
-#: A short vector, for arrays of so few values that lanes would go to waste.
+#: A short vector is for arrays with too few values to fill an ordinary one.
 SHORT_BYTES = min(_BYTES, 128)
 _INT32 = ir.IntType(32)
 # Callers leave out the first argument of an intrinsic, which type checkers cannot know.
@@ -198,7 +198,7 @@ def fill(_: object, like: types.Array | Lanes, value: types.Number) -> _Definiti
 
 @intrinsic
 def lane_numbers(_: object, like: types.Array | Lanes) -> _Definition:
-    """Return the vector 0, 1, 2, ... in the same way."""
+    """Return the vector 0, 1, 2, ... with the type of another, or an array's."""
     lanes = _lanes_like(like)
     numbers = [float(lane) for lane in range(lanes.count)]
     return lanes(like), lambda context, *_: context.get_value_type(lanes)(numbers)

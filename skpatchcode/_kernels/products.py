@@ -21,7 +21,7 @@ BLOCK = 4 * TILE
 def pack(atoms: np.ndarray, wide: bool = False) -> np.ndarray:
     """Lay atoms out as (panel, feature, lane): one atom per lane, then zero atoms.
 
-    These fill the last panel or, if ``wide``, the last wide vector.
+    The zero atoms fill up the last panel or, if ``wide``, the last wide vector.
     """
     n_atoms, n_features = atoms.shape
     lanes = lane_count(atoms.dtype)
@@ -33,7 +33,7 @@ def pack(atoms: np.ndarray, wide: bool = False) -> np.ndarray:
 
 
 def empty_products(panels: np.ndarray, n_rows: int = BLOCK) -> np.ndarray:
-    """Return room for the products of some rows with every packed atom."""
+    """Allocate the products of some rows with every packed atom."""
     return aligned_empty((n_rows, panels.shape[0] * panels.shape[2]), panels.dtype)
 
 
@@ -83,7 +83,8 @@ def correlate_all(rows: np.ndarray, panels: np.ndarray, products: np.ndarray) ->
 def rounding_error(n_features: int, eps: float) -> float:
     """Return a bound on the error in the product of two unit vectors.
 
-    Errors add up like a random walk. This is some thirty standard deviations of it.
+    The terms' errors add up like a random walk. The bound is about thirty standard
+    deviations of that sum.
     """
     return 2 * eps * (8 + math.sqrt(n_features))
 

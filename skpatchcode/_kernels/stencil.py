@@ -42,7 +42,7 @@ def filter_line(
 ) -> None:
     """Filter one of the lines that ``as_lines`` gives."""
     (i, z, y), (depth, height) = at, lines.shape[1:3]
-    plane = lines[np.uintp(i), np.uintp(z)]  # Unsigned, since lines may be short.
+    plane = lines[np.uintp(i), np.uintp(z)]  # Unsigned indices need no sign check.
     here, above = plane[np.uintp(y)], plane[np.uintp(max(y - 1, 0))]
     below = plane[np.uintp(min(y + 1, height - 1))]
     for x in range(len(here)):

@@ -17,14 +17,14 @@ from .gpu import find_gpu
 if TYPE_CHECKING:
     from .gpu.atoms import GpuAtoms
 
-#: The most atoms that get a Gram matrix: 2 GiB of it, in float64.
+#: The most atoms for which a Gram matrix is made. It then takes 2 GiB in float64.
 MAX_GRAM_ATOMS = 16_384
 # From Python 3.12 on, threads that race for a cached property each make their own.
 _MAKING_GRAM = threading.Lock()
 
 
 def check_gram_size(n_atoms: int) -> None:
-    """Refuse more atoms than get a Gram matrix."""
+    """Refuse a dictionary whose Gram matrix would be too large."""
     if n_atoms > MAX_GRAM_ATOMS:
         raise ValueError(
             f"The dictionary has {n_atoms:,} atoms; OMP and L1 coding keep their Gram "
@@ -47,6 +47,7 @@ class Atoms:
     def __init__(self, source: np.ndarray, dtype: DTypeLike) -> None:
         self.source = source
         self.dtype: np.dtype = np.dtype(dtype)
+        self._copies: dict[object, GpuAtoms] = {}
 
     @cached_property
     def given(self) -> np.ndarray:
@@ -62,7 +63,7 @@ class Atoms:
 
     @cached_property
     def inverse_norms(self) -> np.ndarray:
-        """What turns a coefficient of a unit atom into one of the given atom."""
+        """One over each atom's norm, or zero for a zero atom."""
         norms = np.sqrt(row_energies(self.source))
         return read_only(1 / np.where(norms > 0, norms, np.inf))
 
@@ -81,10 +82,6 @@ class Atoms:
                 self.unit, self.inverse_norms, lambda: self.gram, gpu
             )
         return self._copies[gpu]
-
-    @cached_property
-    def _copies(self) -> dict[object, "GpuAtoms"]:
-        return {}
 
     @cached_property
     def single(self) -> "Atoms":
@@ -110,7 +107,7 @@ class Atoms:
 
     @cached_property
     def coherence(self) -> float:
-        """The cosine between an atom and its nearest: the median over a sample."""
+        """The median over some atoms of their largest cosine with another atom."""
         sample = read_only(self.unit[:: len(self.unit) // 32 + 1])
         cosines = empty_products(self.panels, len(sample))
         correlate_all(sample, self.panels, cosines)

@@ -1,10 +1,11 @@
 """Spend a budget of non-zeros per image where it lowers the error most.
 
-The result is that of handing out atoms one at a time, each to the patch whose next atom
-gains most. The kernel does just that for as many patches as it can hold at once. For a
-larger image, it comes down to one level, with every patch taking atoms until one gains
-less. Ever larger samples of the patches estimate the level, and those that it misjudged
-are coded again. The estimate affects the time taken, never the result.
+The result is that of handing out atoms one at a time, each to the patch whose squared
+error would drop most. That drop is the atom's *gain*. The kernel does just this for a
+small image. A large one gets the same codes if every patch takes atoms until their gain
+is below a common *level*. The level is estimated from ever larger samples of patches,
+and patches that took too few or too many atoms are coded again. So the estimate affects
+the time taken, and never the result.
 """
 
 import heapq
@@ -23,17 +24,17 @@ from .codes import Codes, empty_codes, join, replace_rows
 from .cpu.omp import Budgets, Pursuit
 from .omp import OMPCoder
 
-# The patches that are pursued side by side, and the bytes of their tables: more fall
-# out of cache, and are slower than sampling.
+# The most patches that the kernel codes together, and the most bytes of their tables.
+# Larger groups do not fit the cache, and are slower than sampling.
 _MAX_GROUP, _MAX_GROUP_BYTES = 64, 2**25
-# Each sample is so many times the last. It is odd, so that each can be centred.
+# Each sample is this many times the last. It is odd, so a run of rows has a middle.
 _GROWTH = 5
 # The blocks of work in a batch of images: enough to hide the bookkeeping's overhead.
 _BATCH_BLOCKS = 4
 
 
 def count_budgets(ratio: float, n_values: int | np.ndarray) -> np.ndarray:
-    """Return the non-zeros that a ratio allows for so many values."""
+    """Return the non-zeros that a ratio allows for ``n_values`` values."""
     # 0.29 * 100 is 28.999..., and means 29.
     return np.minimum(np.floor(ratio * n_values * (1 + 1e-12)), 2**52).astype(np.int64)
 
@@ -93,35 +94,36 @@ def _spend(
     limits = Budgets(counts, shares, np.zeros(len(sizes)))
     state = state.revise(sample, pursue(sample, limits))
     while True:
-        levels, kept = _allot(state, sample, counts, budgets * counts // sizes)
-        # An image that waits is left alone, so that others cannot change its rounding.
+        levels, kept = _find_levels(state, sample, counts, budgets * counts // sizes)
+        # Images whose sample has not grown are skipped, with an infinite level.
+        # Otherwise, their rounding would depend on the other images in the batch.
         if is_whole := not larger:
             levels[sizes <= group] = np.inf
         else:
             (sample, counts), before = larger.pop(0), counts
             levels[counts == before] = np.inf
         levels, next_gain = levels.repeat(counts), state.next_gain[sample]
-        wanting = np.flatnonzero((next_gain >= levels) & (next_gain > 0))
-        if len(wanting):
-            ones = np.ones_like(wanting)
-            limits = Budgets(ones, ones * coder.max_atoms, levels[wanting])
-            state = state.revise(sample[wanting], pursue(sample[wanting], limits))
+        too_few = np.flatnonzero((next_gain >= levels) & (next_gain > 0))
+        if len(too_few):
+            ones = np.ones_like(too_few)
+            limits = Budgets(ones, ones * coder.max_atoms, levels[too_few])
+            state = state.revise(sample[too_few], pursue(sample[too_few], limits))
         elif is_whole:
             break
 
-    over = np.flatnonzero(kept < np.diff(state.codes.indptr))
-    if not len(over):
+    too_many = np.flatnonzero(kept < np.diff(state.codes.indptr))
+    if not len(too_many):
         return state.codes
-    limits = Budgets(np.ones_like(over), kept[over], np.zeros(len(over)))
-    return replace_rows(state.codes, over, pursue(over, limits).codes)
+    limits = Budgets(np.ones_like(too_many), kept[too_many], np.zeros(len(too_many)))
+    return replace_rows(state.codes, too_many, pursue(too_many, limits).codes)
 
 
 def _samples(
     energies: np.ndarray, sizes: np.ndarray, group: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """List ever more rows, from a group per image up to all, with the images' counts.
+    """List ever larger samples of the rows, each with its number of rows per image.
 
-    They are evenly spaced in rank of energy, which mostly decides a row's atoms.
+    Rows are evenly spaced in rank of energy, which largely decides their non-zeros.
     """
     ends = np.cumsum(sizes)
     # A row's stage is how many samples hold it. Each image's smallest is in them all.
@@ -155,7 +157,7 @@ def _pursue(
     def pursue(groups: slice) -> Pursuit:
         own = rows.take(chosen[edges[groups.start] : edges[groups.stop]], axis=0)
         codes, gains, next_gain = coder.pursue(read_only(own), budgets.select(groups))
-        codes = join([codes], len(own), rows.dtype)  # Lets go of the spare room.
+        codes = join([codes], len(own), rows.dtype)  # This frees the unused capacity.
         return Pursuit(codes, gains[: len(codes.data)].copy(), next_gain)
 
     parts = list(thread_map(pursue, _split_groups(budgets.sizes, coder.work), n_jobs))
@@ -166,13 +168,13 @@ def _pursue(
 
 
 @kernel
-def _allot(
+def _find_levels(
     state: Pursuit, sample: np.ndarray, sizes: np.ndarray, budgets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each image's least gain within its budget, and the atoms each row keeps.
 
-    Ties go to the earlier row. If an image has atoms left over, its level is instead
-    one that its rows' next atoms would fill it down to.
+    Ties go to the earlier row. If an image has budget left, its level is instead an
+    estimate of the gain down to which its rows' next atoms would use up the budget.
     """
     gains, starts = state.gains, state.codes.indptr[sample]
     counts = (state.codes.indptr[1:][sample] - starts).astype(np.int64)
@@ -181,12 +183,12 @@ def _allot(
         own, stop = range(stop, stop + sizes[image]), stop + sizes[image]
         surplus = counts[own.start : stop].sum() - budgets[image]
         if surplus < 0:
-            offers = [-state.next_gain[sample[i]] for i in own]
-            heapq.heapify(offers)
-            # Past the busy rows, next gains fall steeply: go down by halves at most.
-            lowest = -offers[0] / 2
-            for _ in range(min(-surplus, len(offers))):
-                levels[image] = max(-heapq.heappop(offers), lowest)
+            negated_gains = [-state.next_gain[sample[i]] for i in own]
+            heapq.heapify(negated_gains)
+            # The gains of flat patches are far lower, so stop at half of the highest.
+            lowest = -negated_gains[0] / 2
+            for _ in range(min(-surplus, len(negated_gains))):
+                levels[image] = max(-heapq.heappop(negated_gains), lowest)
             continue
         heap = [(gains[starts[i] + counts[i] - 1], -i) for i in own if counts[i]]
         heapq.heapify(heap)

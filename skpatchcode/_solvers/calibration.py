@@ -13,6 +13,7 @@ from .blocks import encode_blocks
 from .coder import Coder
 from .omp import default_count
 
+# The search ends within 0.2% of the wanted count. Missing it by 10% is an error.
 _CLOSE_ENOUGH, _TOO_FAR = 0.002, 0.1
 # The search stops at this share of a typical row's norm.
 _LOWEST_LEVEL = 1e-7
@@ -28,8 +29,8 @@ def calibrate(
 ) -> float:
     """Return the level at which the rows' non-zeros are that share of ``n_values``.
 
-    Without a target it aims at the default count per row, or at half of the most that
-    the data and atoms allow, if they do not allow that.
+    Without a target it aims at the default count per row. If no level gives that many
+    non-zeros, it aims at half of the most that a level gives.
     """
     sample, norms = _sample(rows, max_rows)
     n_rows, n_features = rows.shape
@@ -47,13 +48,13 @@ def calibrate(
 
     level, count = 0.0, 0
     if norms.any():
-        top = math.log(2.002 * norms.max())  # No code survives this level.
+        top = math.log(2.002 * norms.max())  # At this level every code is zero.
         bottom = math.log(_LOWEST_LEVEL * np.median(norms[norms > 0]))
-        ladder = np.arange(top, bottom, -math.log(4)).tolist()
-        if not any(excess(rung) >= 0 for rung in ladder[1:]) and target_ratio is None:
+        coarse = np.arange(top, bottom, -math.log(4)).tolist()
+        if not any(excess(at) >= 0 for at in coarse[1:]) and target_ratio is None:
             most = max(counts.values())
             wanted = max(most / 2, min(most, len(norms)))
-        for high, low in pairwise(ladder):
+        for high, low in pairwise(coarse):
             if excess(low) >= 0:
                 brentq(excess, low, high, xtol=1e-9, disp=False)
                 break

@@ -70,7 +70,7 @@ class Coder(ABC):
                 device=device,
             )
         if device != "cpu":
-            self.atoms.on(device)  # Says what is missing, before any work is done.
+            self.atoms.on(device)  # Without the GPU, this raises before any work.
         return self if device == self.device else replace(self, device=device)
 
     @property
@@ -80,7 +80,7 @@ class Coder(ABC):
 
     @property
     def mark(self) -> str:
-        """Names all that ``decode`` depends on, so that other codes can be refused."""
+        """A checksum of all that ``decode`` needs; codes with another are refused."""
         return self.atoms.checksum
 
     @property
@@ -89,12 +89,12 @@ class Coder(ABC):
         return self._work(self.atoms.source.shape[1])
 
     def decoding_work(self, mean_count: float) -> float:
-        """Return the same for decoding a row with so many non-zeros."""
+        """Return the multiply-adds of decoding a row of ``mean_count`` atoms."""
         return (50 + 10 * mean_count) * self.atoms.source.shape[1]
 
     def _work(self, per_atom: float) -> float:
         # These factors, like those above, were fitted to timings of the kernels.
         n_atoms, n_features = self.atoms.source.shape
-        if self.device != "cpu":  # Its blocks are sized in bytes.
+        if self.device != "cpu":  # A GPU's blocks are limited by their bytes, not work.
             return 32 * n_features
         return n_atoms * per_atom + 100 * n_features

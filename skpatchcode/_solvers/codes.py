@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from .._kernels.jit import inline, kernel
 from .._kernels.products import dot
 
+# A growing array is at most this far ahead of its contents: 16 MiB of float64.
 _MAX_SPARE_ENTRIES = 2**21
 
 
@@ -21,7 +22,7 @@ class Codes(NamedTuple):
 
 
 def empty_codes(n_rows: int, row_capacity: int, dtype: DTypeLike) -> Codes:
-    """Return room for a block's codes. Only the part that is written costs memory."""
+    """Allocate a block's codes. Only the part that is written costs memory."""
     size = n_rows * row_capacity
     return Codes(
         np.empty(size, dtype), np.empty(size, np.int32), np.zeros(n_rows + 1, np.int32)

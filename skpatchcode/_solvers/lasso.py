@@ -7,7 +7,7 @@ import numpy as np
 from .coder import Coder, Encoding
 from .cpu.fletcher_reeves import descend, dump_smallest
 from .cpu.lasso import minimise
-from .cpu.pricing import Problem
+from .cpu.pricing import LassoProblem
 
 VARIANTS = ("orthant", "paper")
 
@@ -31,7 +31,7 @@ class LassoCoder(Coder):
             codes, steps = descend(rows, self.atoms, self.penalty, *limits)
         else:
             cost = self.penalty / 2, self.l2_penalty, self.positive
-            problem = Problem(*cost, *limits, float(np.finfo(rows.dtype).eps))
+            problem = LassoProblem(*cost, *limits, float(np.finfo(rows.dtype).eps))
             codes, steps = minimise(rows, self.atoms, problem)
         if self.dumping_factor:
             dump_smallest(codes, self.atoms.inverse_norms, self.dumping_factor)

@@ -18,7 +18,7 @@ from .cpu.residuals import to_residuals
 
 @dataclass(frozen=True, eq=False)
 class OMPCoder(Coder):
-    """Chooses atoms greedily, until the first of its limits."""
+    """Chooses atoms greedily, until it reaches one of its limits."""
 
     max_atoms: int
     max_residual: float = 0.0
@@ -45,7 +45,7 @@ class OMPCoder(Coder):
         return Encoding(self.pursue(rows).codes)
 
     def pursue(self, rows: np.ndarray, budgets: Budgets | None = None) -> Pursuit:
-        """Code rows, within further limits. Only the CPU takes groups of several."""
+        """Code rows within budgets. Rows that share a budget are coded on the CPU."""
         limits = self.max_atoms, self.max_residual, self.max_relative_residual
         rules = Rules(*limits, self.by_residual, self.positive, self.ignores_missing)
         if self.device == "cpu" or (budgets and len(budgets.sizes) < len(rows)):
@@ -59,7 +59,7 @@ class OMPCoder(Coder):
         """The atoms as they are searched: in float32, where that is faster."""
         is_plain = self.device == "cpu" and not (self.positive or self.ignores_missing)
         count = self.likely_atoms or self.max_atoms
-        screens = is_plain and screening.pays(self.atoms, count, self.by_residual)
+        screens = is_plain and screening.is_faster(self.atoms, count, self.by_residual)
         return self.atoms.single if screens else self.atoms
 
     @property
@@ -71,7 +71,7 @@ class OMPCoder(Coder):
 
 
 def default_count(n_features: int) -> int:
-    """Return the non-zeros per row when no parameter says: scikit-learn's tenth."""
+    """Return scikit-learn's default non-zeros per row: a tenth of the features."""
     return max(1, n_features // 10)
 
 
@@ -106,7 +106,7 @@ def omp_coder(
 def subtract_codes(
     coder: Coder, rows: np.ndarray, max_norm: float = np.inf, n_jobs: int | None = None
 ) -> csr_array:
-    """Return the codes of float32 rows; leave residuals of at most ``max_norm``."""
+    """Code float32 rows, and overwrite them with residuals of at most ``max_norm``."""
     codes: csr_array = encode_all(coder, rows, n_jobs).codes
     arrays = Codes(codes.data, codes.indices, codes.indptr)
     to_residuals(rows, arrays, coder.atoms.given, max_norm)

@@ -38,7 +38,7 @@ class ThresholdCoder(Coder):
 
     @property
     def mark(self) -> str:
-        """Names the atoms and the threshold."""
+        """The atoms' checksum and the threshold."""
         return f"{self.atoms.checksum}, alpha={self.alpha!r}"
 
     @property
@@ -47,6 +47,6 @@ class ThresholdCoder(Coder):
         return self._work(self.atoms.source.shape[1] + 100)
 
     def decoding_work(self, mean_count: float) -> float:
-        """Return the same for decoding, which solves a system per row."""
+        """Return the multiply-adds of decoding a row, which solves a linear system."""
         side = min(mean_count + 10, self.atoms.source.shape[1])
         return super().decoding_work((mean_count + 10) * side)

@@ -1,5 +1,7 @@
 """Float64 rows coded from a float32 table must get what a float64 table gives."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,7 +10,7 @@ from sklearn.linear_model import orthogonal_mp
 
 from skpatchcode import OMPEncoder, PatchChopper
 from skpatchcode._solvers.atoms import Atoms
-from skpatchcode._solvers.cpu import screening
+from skpatchcode._solvers.cpu import gram_schmidt, omp, screening
 from tests.common import patch_problem
 
 RULES = ["correlation", "residual"]
@@ -16,7 +18,7 @@ RULES = ["correlation", "residual"]
 
 def assert_unchanged(monkeypatch, atoms, X, **params):
     def encode(screens):
-        monkeypatch.setattr(screening, "pays", lambda *_: screens)
+        monkeypatch.setattr(screening, "is_faster", lambda *_: screens)
         codes = OMPEncoder(atoms, **params).fit_transform(X)
         return codes if isinstance(X, np.ndarray) else codes.data
 
@@ -25,6 +27,53 @@ def assert_unchanged(monkeypatch, atoms, X, **params):
     assert_array_equal(screened.indptr, plain.indptr)
     assert_array_equal(screened.indices, plain.indices)
     assert_allclose(screened.data, plain.data, rtol=1e-7)
+
+
+def near_tie(atoms, row, step, rule, gap):
+    """Move a row until its two best atoms at a step differ by a relative ``gap``.
+
+    Return it, and the atoms that plain NumPy has chosen once that step is done.
+    """
+    for is_moved in (False, True):
+        chosen, left = [], atoms.copy()  # The atoms, less their part in the span.
+        for _ in range(step + 1):
+            norms = np.linalg.norm(left, axis=1, keepdims=True)
+            probes = left / np.maximum(norms, 1e-6) if rule == "residual" else left
+            scores = probes @ row
+            best, second = np.argsort(-np.abs(scores))[:2]
+            chosen.append(best)
+            direction = left[best] / norms[best]
+            left = left - np.outer(left @ direction, direction)
+        if not is_moved:
+            signs = np.sign(scores[[best, second]])
+            normal = signs[0] * probes[best] - (1 + gap) * signs[1] * probes[second]
+            row = row - normal * (normal @ row) / (normal @ normal)
+    return row, sorted(chosen)
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(("step", "offset"), [(0, 0), (3, 0), (1, 3), (3, 3), (1, 10)])
+def test_the_error_bound_decides_near_ties_as_float64_does(
+    monkeypatch, rule, step, offset
+):
+    rng = np.random.default_rng(0)
+    atoms = rng.normal(offset, size=(150, 64))
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    ties = [near_tie(atoms, x, step, rule, 1e-10) for x in rng.normal(size=(200, 64))]
+    rows, expected = map(np.array, zip(*ties, strict=True))
+    encoder = OMPEncoder(atoms, n_nonzero_coefs=step + 1, selection=rule).fit(rows)
+    monkeypatch.setattr(screening, "is_faster", lambda *_: True)
+
+    def count_wrong():
+        with patch.object(omp, "_attempt", wraps=omp._attempt) as attempt:
+            chosen = encoder.transform(rows).indices.reshape(expected.shape)
+        # Rows that started again with a float64 table would prove nothing.
+        assert [call.args[2].dtype for call in attempt.mock_calls] == [np.float32]
+        return (chosen != expected).any(axis=1).sum()
+
+    assert count_wrong() == 0
+    monkeypatch.setattr(gram_schmidt, "rounding_error", lambda *_: 0.0)
+    assert count_wrong() >= 10
 
 
 def test_wide_dictionaries_are_screened_and_match_scikit_learn():
@@ -38,12 +87,12 @@ def test_wide_dictionaries_are_screened_and_match_scikit_learn():
 
 def test_long_rows_and_long_codes_among_near_copies_are_not_screened():
     noise = np.random.default_rng(0).normal(size=(2400, 1025))
-    assert screening.pays(Atoms(noise[:, 1:], float), 16, True)
-    assert not screening.pays(Atoms(noise, float), 16, True)
+    assert screening.is_faster(Atoms(noise[:, 1:], float), 16, True)
+    assert not screening.is_faster(Atoms(noise, float), 16, True)
     near_copies = Atoms(noise[:, :64] + 7, float)
-    assert screening.pays(near_copies, 16, False)
-    assert screening.pays(near_copies, 4, True)
-    assert not screening.pays(near_copies, 16, True)
+    assert screening.is_faster(near_copies, 16, False)
+    assert screening.is_faster(near_copies, 4, True)
+    assert not screening.is_faster(near_copies, 16, True)
 
 
 @pytest.mark.parametrize("rule", RULES)

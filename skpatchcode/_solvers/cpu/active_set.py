@@ -28,8 +28,8 @@ from ..._kernels.lanes import (
 )
 from ..._kernels.products import dot
 
-# Less curvature than this, some tens of rounding errors, counts as none.
-_FLAT = 64 * np.finfo(np.float64).eps
+# A curvature within some tens of rounding errors of zero counts as zero.
+_MIN_CURVATURE = 64 * np.finfo(np.float64).eps
 
 
 class ActiveSet(NamedTuple):
@@ -38,15 +38,15 @@ class ActiveSet(NamedTuple):
     atoms: np.ndarray
     weights: np.ndarray
     signs: np.ndarray
-    overlaps: np.ndarray  # A vector to multiply by the inverse,
-    direction: np.ndarray  # and the result.
+    overlaps: np.ndarray  # A vector to be multiplied by the inverse.
+    direction: np.ndarray  # The result of that product.
     column: np.ndarray
     inverse: np.ndarray  # Of the atoms' Gram block, and zero to the right of it.
-    table: np.ndarray  # The caller's row for each atom, which moves with it.
+    table: np.ndarray  # A row per atom for `pricing`, kept in the atoms' order.
 
 
 def empty_set(capacity: int, table_width: int, dtype: np.dtype) -> ActiveSet:
-    """Return room for so many atoms."""
+    """Allocate a set of up to ``capacity`` atoms."""
     size = padded(capacity + 1, np.float64, WIDE_BYTES)
     # One more cache line per row spreads a column over the cache's sets.
     rows = aligned_empty((5 + capacity, size + 8), np.float64)
@@ -70,29 +70,30 @@ def admit(
     ``overlaps`` holds its inner products with the active atoms, and ``energy`` that
     with itself. At most ``rank`` atoms are independent.
     """
-    direction, weight, owed = active.direction, 0.0, 0.0
-    _precondition(active, count)
+    direction, weight, pending = active.direction, 0.0, 0.0
+    _apply_inverse(active, count)
     curvature = energy - dot(active.overlaps[:count], direction)
     while True:
-        reach = violation / curvature if count < rank and curvature > _FLAT else np.inf
-        length, leaving = _advance(active, count, -sign, reach)
+        has_minimum = count < rank and curvature > _MIN_CURVATURE
+        limit = violation / curvature if has_minimum else np.inf
+        length, leaving = _advance(active, count, -sign, limit)
         if length == np.inf:
             return count, False
         weight += sign * length
         if leaving < 0:
             break
         violation -= length * max(curvature, 0.0)
-        if owed:
-            _add_outer(active.inverse, count, active.column, owed)
+        if pending:
+            _add_outer(active.inverse, count, active.column, pending)
         curvature += direction[leaving] ** 2 / active.inverse[leaving, leaving]
-        count, owed = count - 1, _drop(active, count, leaving)
+        count, pending = count - 1, _drop(active, count, leaving)
 
     active.atoms[count], active.weights[count] = atom, weight
     active.signs[count], direction[count] = sign, -1
     for at in range(0, len(direction), width(direction)):
         store(active.inverse, (count, at), 0)
-    if owed:
-        _add_outers(active, count + 1, 1 / curvature, owed)
+    if pending:
+        _add_outers(active, count + 1, 1 / curvature, pending)
     else:
         _add_outer(active.inverse, count + 1, direction, 1 / curvature)
     return count + 1, True
@@ -104,7 +105,7 @@ def refine(active: ActiveSet, count: int) -> tuple[int, float]:
 
     Return the count, and at most how far the residual has moved.
     """
-    _precondition(active, count)
+    _apply_inverse(active, count)
     distance = np.sqrt(abs(dot(active.overlaps[:count], active.direction)))
     _, leaving = _advance(active, count, 1.0, 1.0)
     if leaving < 0:
@@ -114,7 +115,7 @@ def refine(active: ActiveSet, count: int) -> tuple[int, float]:
 
 
 @inline
-def _precondition(active: ActiveSet, count: int) -> None:
+def _apply_inverse(active: ActiveSet, count: int) -> None:
     """Multiply ``overlaps`` by the inverse, giving ``direction``."""
     overlaps, inverse = active.overlaps, active.inverse
     if not count:
@@ -128,33 +129,33 @@ def _precondition(active: ActiveSet, count: int) -> None:
 
 
 @inline
-def _advance(active: ActiveSet, count: int, sign: float, reach: float) -> tuple:
-    """Move along ``sign * direction`` up to ``reach``, or until a weight is zero.
+def _advance(active: ActiveSet, count: int, sign: float, limit: float) -> tuple:
+    """Move along ``sign * direction`` up to ``limit``, or until a weight is zero.
 
     Return the distance, and the position of that weight or -1.
     """
     weights, direction, leaving = active.weights, active.direction, np.int64(-1)
     for at in range(0, count, width(weights)):
         speeds = load(direction, at) * load(active.signs, at) * -sign
-        crossing = bits(speeds * reach > magnitude(load(weights, at)))
+        crossing = bits(speeds * limit > magnitude(load(weights, at)))
         while crossing:
             j = at + lowest_bit(crossing)
             crossing &= crossing - 1
             distance = abs(weights[j] / direction[j])
-            leaving = j if distance < reach else leaving
-            reach = min(reach, distance)
-    if reach < np.inf:
+            leaving = j if distance < limit else leaving
+            limit = min(limit, distance)
+    if limit < np.inf:
         for at in range(0, count, width(weights)):
-            store(weights, at, load(weights, at) + load(direction, at) * (sign * reach))
-    return reach, leaving
+            store(weights, at, load(weights, at) + load(direction, at) * (sign * limit))
+    return limit, leaving
 
 
 @inline
 def _drop(active: ActiveSet, count: int, place: int) -> float:
     """Take the atom at ``place`` out, and move the last one to its place.
 
-    The inverse is then owed the outer product of ``column``, times the result. That is
-    left to the caller, since two such updates in one sweep cost no more than one.
+    The caller must then add the outer product of ``column``, times the result, to the
+    inverse. It can do so together with its own update, at no extra cost.
     """
     inverse, column, direction = active.inverse, active.column, active.direction
     j, last = np.uintp(place), np.uintp(count - 1)

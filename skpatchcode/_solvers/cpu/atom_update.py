@@ -11,7 +11,7 @@ from ..codes import Codes
 
 @kernel
 def update_atoms(
-    users: Codes,
+    coefficients: Codes,
     atoms: np.ndarray,
     errors: np.ndarray,
     history: np.ndarray,
@@ -20,18 +20,19 @@ def update_atoms(
 ) -> None:
     """Refit each float32 unit atom to the rows that use it, and perhaps its weights.
 
-    With them, this is approximate K-SVD (Rubinstein, Zibulevsky and Elad).
+    Refitting the weights makes it approximate K-SVD (Rubinstein, Zibulevsky and Elad).
 
-    ``users`` holds the transposed codes, so it lists the rows that use each atom.
+    ``coefficients`` holds the transposed codes, so it lists the rows that use an atom.
     ``errors``, the rows less their reconstructions, is kept up to date. ``history`` is
-    the energy of earlier rows that holds each atom in place; these rows' is added.
+    each atom's sum of squared weights in earlier batches, to which this batch's is
+    added. The larger it is, the less the atom moves.
     """
     n_features = atoms.shape[1]
     update, old = np.empty(n_features, np.float32), np.empty(n_features, np.float32)
     for j in range(len(atoms)):
-        own = slice(users.indptr[j], users.indptr[j + 1])
-        rows, weights, atom = users.indices[own], users.data[own], atoms[j]
-        energy = dot(weights, weights)
+        own = slice(coefficients.indptr[j], coefficients.indptr[j + 1])
+        rows, weights = coefficients.indices[own], coefficients.data[own]
+        atom, energy = atoms[j], dot(weights, weights)
         if energy == 0:
             continue
         history[j] += energy

@@ -1,4 +1,4 @@
-"""Where a rising staircase crosses zero, in linear time and without sorting."""
+"""Find where an increasing function with jumps crosses zero, in linear time."""
 
 import numpy as np
 

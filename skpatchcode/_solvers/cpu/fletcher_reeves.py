@@ -11,13 +11,13 @@ from ..codes import Codes, empty_codes
 from .crossing import crossing
 
 
-class _Scratch(NamedTuple):
+class _DescentScratch(NamedTuple):
     code: np.ndarray
     direction: np.ndarray
-    kinks: np.ndarray  # The steps at which entries of the code cross zero,
-    jumps: np.ndarray  # and how much the cost's slope rises there.
+    kinks: np.ndarray  # The steps at which entries of the code cross zero.
+    jumps: np.ndarray  # How much the cost's slope rises at each of those steps.
     residual: np.ndarray
-    image: np.ndarray  # The direction, as pixels.
+    image: np.ndarray  # The direction times the atoms.
     correlations: np.ndarray
 
 
@@ -26,7 +26,7 @@ def descend(
 ) -> tuple[Codes, np.ndarray]:
     """Return the codes and the steps per row: ``max_iter + 1`` if unfinished."""
     n_atoms, n_features = atoms.unit.shape
-    scratch = _Scratch(
+    scratch = _DescentScratch(
         *(np.empty(n_atoms), np.empty(n_atoms), np.empty(n_atoms), np.empty(n_atoms)),
         *(np.empty(n_features, rows.dtype), np.empty(n_features, rows.dtype)),
         empty_products(atoms.panels, 1)[0],
@@ -47,7 +47,7 @@ def _descend_rows(
     penalty: float,
     tol: float,
     max_iter: int,
-    scratch: _Scratch,
+    scratch: _DescentScratch,
     codes: Codes,
     steps: np.ndarray,
 ) -> None:
@@ -68,23 +68,23 @@ def _descend_row(
     penalty: float,
     tol: float,
     max_iter: int,
-    scratch: _Scratch,
+    scratch: _DescentScratch,
 ) -> int:
     code, direction, residual = scratch.code, scratch.direction, scratch.residual
     code[:] = direction[:] = 0
     for f in range(len(row)):
         residual[f] = row[f]
     cost = energy = dot(row, row)
-    last_steepness = np.inf
+    last_squared_norm = np.inf
     for step in range(max_iter):
         correlate_one(residual, panels, scratch.correlations)
         descent = scratch.kinks  # Minus the gradient, equation 3.5.
         for k in range(len(code)):
             descent[k] = 2 * scratch.correlations[k] - penalty * np.sign(code[k])
-        steepness = dot(descent, descent)
+        squared_norm = dot(descent, descent)
         for k in range(len(code)):
-            direction[k] = descent[k] + steepness / last_steepness * direction[k]
-        last_steepness = steepness
+            direction[k] = descent[k] + squared_norm / last_squared_norm * direction[k]
+        last_squared_norm = squared_norm
 
         scratch.image[:] = 0
         for k in range(len(code)):
@@ -110,23 +110,21 @@ def _descend_row(
 
 
 @inline
-def _line_search(way: float, penalty: float, scratch: _Scratch) -> float:
-    """Return the step, zero or more, along ``way * direction`` of the least cost."""
+def _line_search(sign: float, penalty: float, scratch: _DescentScratch) -> float:
+    """Return the step, zero or more, along ``sign * direction`` of the least cost."""
     code, direction = scratch.code, scratch.direction
     curvature = 2 * dot(scratch.image, scratch.image)
-    slope = -2 * way * dot(scratch.residual, scratch.image)
+    slope = -2 * sign * dot(scratch.residual, scratch.image)
     for k in range(len(code)):
-        shrinks = way * direction[k] * code[k] < 0
+        shrinks = sign * direction[k] * code[k] < 0
         slope += penalty * (-abs(direction[k]) if shrinks else abs(direction[k]))
     if not slope < 0:
         return 0.0
     count = 0
     for k in range(len(code)):
-        kink = way * (-code[k] / direction[k])
-        scratch.kinks[count], scratch.jumps[count] = (
-            kink,
-            2 * penalty * abs(direction[k]),
-        )
+        kink = sign * (-code[k] / direction[k])
+        scratch.kinks[count] = kink
+        scratch.jumps[count] = 2 * penalty * abs(direction[k])
         count += (kink > 0) & (kink * curvature < -slope)
     length = crossing(slope, curvature, scratch.kinks[:count], scratch.jumps[:count])
     return length if length < np.inf else 0.0

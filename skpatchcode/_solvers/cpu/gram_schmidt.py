@@ -25,39 +25,37 @@ from ..._kernels.lanes import (
     width,
 )
 from ..._kernels.products import rounding_error
-from .argmax import challenge, no_leaders, winner
+from .argmax import finish_argmax, start_argmax, update_argmax
 
-#: What the table holds for each atom: its inner product with the residual,
-CORRELATION = 0
-#: its squared norm outside the span of the chosen atoms,
-REMAINING = 1
-#: and from here on, its inner product with each orthogonalised atom.
-OVERLAPS = 2
+#: The table's entries for each atom are its inner product with the residual, its
+#: squared norm outside the span of the chosen atoms, and then its inner product with
+#: each orthogonalised atom.
+CORRELATION, REMAINING, OVERLAPS = 0, 1, 2
 # The panels of a Gram row that are fetched ahead; a large Gram matrix is not in cache.
-_AHEAD = 6
-# From so many overlaps on, the table of 1,024 float32 atoms outgrows a 32 KiB cache.
-_LONG = 6
+_N_PREFETCHED = 6
+# With this many chosen atoms, a table of 1,024 float32 atoms outgrows a 32 KiB cache.
+_ALTERNATE_FROM = 6
 
 
 class Basis(NamedTuple):
-    """The atoms that a row has chosen. For several rows, these gain a first axis."""
+    """The atoms that a row has chosen. In a group, the arrays have an axis of rows."""
 
     table: np.ndarray  # (panel, entry, lane), so that a pass reads memory in order.
     active: np.ndarray  # The chosen atoms.
     lower: np.ndarray  # With `inverse_pivots`, the LDL' factors of their Gram block.
     inverse_pivots: np.ndarray
     projections: np.ndarray  # The row's coefficients on the orthogonalised atoms.
-    # These two are shared by the rows.
-    multipliers: np.ndarray  # Room for a row of `lower`, in the table's dtype.
-    doubt: float  # The error in an inner product, if the table is the coarser.
+    # The last two fields are shared by all rows of a group.
+    multipliers: np.ndarray  # A copy of a row of `lower`, in the table's dtype.
+    error_bound: float  # Of the table's inner products; zero unless it screens.
 
 
 def empty_bases(n_rows: int, depth: int, panels: np.ndarray, dtype: np.dtype) -> Basis:
-    """Return room for so many rows of a dtype to choose up to ``depth`` atoms each."""
-    (n_panels, n_features, narrow), coarse = panels.shape, panels.dtype
+    """Allocate the bases of ``n_rows`` rows that choose up to ``depth`` atoms each."""
+    (n_panels, n_features, n_lanes), coarse = panels.shape, panels.dtype
     lanes, eps = WIDE_BYTES // coarse.itemsize, float(np.finfo(coarse).eps)
     # An odd number of entries spreads the panels over the cache's sets.
-    shape = n_rows, n_panels * narrow // lanes, (OVERLAPS + depth) | 1, lanes
+    shape = n_rows, n_panels * n_lanes // lanes, (OVERLAPS + depth) | 1, lanes
     return Basis(
         aligned_empty(shape, coarse),
         np.empty((n_rows, depth), np.uint32),
@@ -71,17 +69,10 @@ def empty_bases(n_rows: int, depth: int, panels: np.ndarray, dtype: np.dtype) ->
 
 @inline
 def basis_of(bases: Basis, i: int) -> Basis:
-    """Return one row's part."""
-    table, active, lower, inverse_pivots, projections, multipliers, doubt = bases
-    return Basis(
-        table[i],
-        active[i],
-        lower[i],
-        inverse_pivots[i],
-        projections[i],
-        multipliers,
-        doubt,
-    )
+    """Return the basis of the ``i``-th row of a group."""
+    table, active, lower, inverse_pivots, projections, multipliers, bound = bases
+    own = table[i], active[i], lower[i], inverse_pivots[i], projections[i]
+    return Basis(*own, multipliers, bound)
 
 
 @inline
@@ -89,22 +80,22 @@ def first_atom(
     basis: Basis, products: np.ndarray, factor: float, positive: bool | None
 ) -> int:
     """Fill the table for a new row, and return the most correlated atom."""
-    table, leaders, at = basis.table, no_leaders(products), fill(products, 0)
+    table, maxima, at = basis.table, start_argmax(products), fill(products, 0)
     for p in range(len(table)):
         for lane in range(0, wide_width(table), width(table)):
             correlations = load(products, p * wide_width(table) + lane) * factor
             store(table, (p, CORRELATION, lane), correlations)
             store(table, (p, REMAINING, lane), 1)
-            leaders = challenge(leaders, _strength(correlations, positive), at)
+            maxima = update_argmax(maxima, _strength(correlations, positive), at)
             at += width(table)
-    return winner(leaders)
+    return finish_argmax(maxima)
 
 
 @inline
 def orthogonalise(
     basis: Basis, j: int, atom: int, square: float
 ) -> tuple[float, float]:
-    """Factor in the ``j``-th atom; return its correlation and what is left of it."""
+    """Add the ``j``-th atom to the LDL' factors; return its correlation and pivot."""
     panel, lane = locate(atom, basis.table)
     return factor_in(basis, j, atom, square, basis.table[panel, :, lane])
 
@@ -113,7 +104,7 @@ def orthogonalise(
 def factor_in(
     basis: Basis, j: int, atom: int, square: float, entries: np.ndarray
 ) -> tuple[float, float]:
-    """Do the same, given the atom's entries."""
+    """Do as ``orthogonalise`` does, given the atom's entries of the table."""
     remaining, is_chosen = square, False
     for m in range(j):
         is_chosen |= basis.active[m] == atom
@@ -127,7 +118,7 @@ def factor_in(
 
 @inline
 def rule_out(basis: Basis, j: int) -> None:
-    """Make ``next_atom`` pass over the ``j``-th atom, and not project it out."""
+    """Make ``next_atom`` skip the ``j``-th atom, and not project it out."""
     panel, lane = locate(basis.active[j], basis.table)
     basis.table[panel, CORRELATION, lane] = basis.table[panel, REMAINING, lane] = 0
     basis.inverse_pivots[j] = basis.projections[j] = 0
@@ -143,9 +134,9 @@ def next_atom(
     positive: bool | None,
 ) -> int:
     """Project the ``j``-th atom out of the table, and return the best atom left."""
-    # Once the table is long, passes go to and fro: each starts on what the last one
-    # left in cache. With a constant direction, the two are compiled apart.
-    if j < _LONG or j % 2:
+    # Once the table outgrows the cache, passes alternate in direction, so that each
+    # starts on what the last one left there. Each direction is compiled separately.
+    if j < _ALTERNATE_FROM or j % 2:
         return _sweep(basis, j, gram_row, by_residual, dependent, positive, 1)
     return _sweep(basis, j, gram_row, by_residual, dependent, positive, -1)
 
@@ -161,21 +152,21 @@ def _sweep(
     step: int,
 ) -> int:
     table, lower = basis.table, basis.multipliers
-    # Going back, the later comer wins a tie; but padding, which scores 0, never may.
-    leaders = fill(table, np.finfo(table.dtype).tiny), fill(table, 0)
+    # A backward pass lets new scores win ties. Starting above 0 keeps the padding out.
+    maxima = fill(table, np.finfo(table.dtype).tiny), fill(table, 0)
     projection, inverse_pivot = basis.projections[j], basis.inverse_pivots[j]
-    # An atom's error grows with its coefficient: keep what remains a lower bound.
-    inverse_pivot *= 1 + basis.doubt * inverse_pivot
+    # Subtract a little more, so that REMAINING stays a lower bound despite rounding.
+    inverse_pivot *= 1 + basis.error_bound * inverse_pivot
     for m in range(j):
         lower[m] = basis.lower[j, m]
     wide, n_parts = wide_width(table), wide_width(table) // width(table)
     at = fill(table, _nth(0, len(table) * n_parts, step) * width(table))
-    for n in range(min(_AHEAD, len(table))):
+    for n in range(min(_N_PREFETCHED, len(table))):
         prefetch(gram_row, _nth(n, len(table), step) * wide)
     for n in range(len(table)):
         p = _nth(n, len(table), step)
-        if n + _AHEAD < len(table):
-            prefetch(gram_row, (p + _AHEAD * step) * wide)
+        if n + _N_PREFETCHED < len(table):
+            prefetch(gram_row, (p + _N_PREFETCHED * step) * wide)
         sums = load_wide(gram_row, p * wide)
         for m in range(j):
             sums -= load_wide(table, (p, OVERLAPS + m, 0)) * lower[m]
@@ -190,15 +181,15 @@ def _sweep(
                 if positive is not None:
                     new = where(new > 0, new, 0)
                 gains = where(left > dependent, new * new / left, 0)
-                leaders = challenge(leaders, gains, at, step < 0)
+                maxima = update_argmax(maxima, gains, at, step < 0)
                 at += step * width(table)
         else:
             for i in range(n_parts):
                 k = _nth(i, n_parts, step)
                 new = _subtract(table, (p, CORRELATION, k), overlaps[k], projection)
-                leaders = challenge(leaders, _strength(new, positive), at, step < 0)
+                maxima = update_argmax(maxima, _strength(new, positive), at, step < 0)
                 at += step * width(table)
-    return winner(leaders)
+    return finish_argmax(maxima)
 
 
 @inline
@@ -214,7 +205,7 @@ def _strength(correlations: Vector, positive: bool | None) -> Vector:
 
 @inline
 def _subtract(table: np.ndarray, index: tuple, vector: Vector, factor: float) -> Vector:
-    """Take ``vector * factor`` from the table's vector (panel, entry, number)."""
+    """Subtract ``vector * factor`` from the table's vector (panel, entry, number)."""
     at = index[0], index[1], index[2] * width(table)
     result = load(table, at) - vector * factor
     store(table, at, result)

@@ -1,4 +1,4 @@
-"""The atoms as a row with missing values sees them: cut to its known features.
+"""OMP for rows with missing values: the atoms are restricted to the known features.
 
 They are rescaled to unit length there, so the row is coded just as it would be with
 the other features deleted. Each row then has a Gram matrix of its own, of which only
@@ -27,12 +27,12 @@ from ..atoms import Atoms
 # Subtracting the missing features from an inner product loses three bits at most, if
 # every atom keeps this much of its squared norm.
 _SAFE_SHARE = 1 / 8
-# The features that are fetched ahead: the CPU cannot guess which are skipped.
-_AHEAD = 8
+# Features are prefetched this far ahead, as the CPU cannot predict which are skipped.
+_N_PREFETCHED = 8
 
 
-class Masks(NamedTuple):
-    """What is known of a block's rows; from ``factors`` on, of those in a group."""
+class RowMasks(NamedTuple):
+    """The masks of a block. From ``factors`` on, fields have a row per group member."""
 
     known: np.ndarray  # One or zero for each value.
     squared_panels: np.ndarray
@@ -45,9 +45,9 @@ class Masks(NamedTuple):
     subtracts: np.ndarray  # Whether to start from the whole Gram matrix.
 
 
-def make_masks(known: np.ndarray, atoms: Atoms, group_size: int) -> Masks:
-    """Return room for the rows that have these values known."""
-    return Masks(
+def make_masks(known: np.ndarray, atoms: Atoms, group_size: int) -> RowMasks:
+    """Allocate the masks of a block, given which of its values are known."""
+    return RowMasks(
         known.astype(atoms.dtype),
         atoms.squared_panels,
         atoms.wide_panels,
@@ -61,7 +61,9 @@ def make_masks(known: np.ndarray, atoms: Atoms, group_size: int) -> Masks:
 
 
 @inline
-def mask_atoms(masks: Masks, i: int, r: int, products: np.ndarray, tiny: float) -> None:
+def mask_atoms(
+    masks: RowMasks, i: int, r: int, products: np.ndarray, tiny: float
+) -> None:
     """Make row ``i`` the ``r``-th of its group, and rescale its ``products``.
 
     Rows must come in order. An atom with a ``tiny`` squared norm left counts as zero.
@@ -69,7 +71,7 @@ def mask_atoms(masks: Masks, i: int, r: int, products: np.ndarray, tiny: float) 
     if i % BLOCK == 0:
         correlate(masks.known[i : i + BLOCK], masks.squared_panels, masks.shares)
     known, features, n_known = masks.known[i], masks.features[r], 0
-    for f in range(len(known)):  # Both ends are written, to spare a branch.
+    for f in range(len(known)):  # Both ends are written, to avoid a branch.
         features[n_known] = features[len(known) - 1 - (f - n_known)] = f
         n_known += known[f] > 0
     if n_known == len(known):
@@ -87,19 +89,19 @@ def mask_atoms(masks: Masks, i: int, r: int, products: np.ndarray, tiny: float) 
 
 @inline
 def write_gram_row(
-    masks: Masks, r: int, j: int, atom: int, unit: np.ndarray, gram: np.ndarray
+    masks: RowMasks, r: int, j: int, atom: int, unit: np.ndarray, gram: np.ndarray
 ) -> None:
     """Write the inner products of the ``r``-th row's ``j``-th atom with every atom."""
     panels, subtracts, n_known = masks.wide_panels, masks.subtracts[r], masks.n_known[r]
     features = masks.features[r, n_known:] if subtracts else masks.features[r, :n_known]
     sign, values = np.float32(-1 if subtracts else 1), unit[atom]
     for n in range(len(panels)):
-        p = len(panels) - 1 - n if j % 2 else n  # To and fro, to find more in cache.
+        p = len(panels) - 1 - n if j % 2 else n  # Alternating reuses the cache.
         at = p * wide_width(panels)
         factors = load_wide(masks.factors, (r, at))
         sums = load_wide(gram, (atom, at)) * -1 if subtracts else factors * 0
         for t in range(len(features)):
-            ahead = features[min(t + _AHEAD, len(features) - 1)]
+            ahead = features[min(t + _N_PREFETCHED, len(features) - 1)]
             prefetch(panels[p], ahead * wide_width(panels))
             sums += load_wide(panels, (p, features[t], 0)) * values[features[t]]
         store(masks.gram_row, at, sums * factors * (sign * masks.factors[r, atom]))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._kernels.jit import inline
 from . import gram_schmidt as gs
-from .masks import Masks
+from .masks import RowMasks
 from .omp_steps import (
     NEEDS_DOUBLE,
     Row,
@@ -23,18 +23,18 @@ from .omp_steps import (
 
 
 class Refits(NamedTuple):
-    """Room for refitting; from ``products`` on, for each row of a group."""
+    """Working arrays. From ``products`` on, they have an entry per row of a group."""
 
-    feasible: np.ndarray  # Weights that are never negative, on their way to the fit.
+    feasible: np.ndarray  # Non-negative weights, moved toward the least-squares fit.
     dropped: np.ndarray  # The atoms that the present refit may take back.
     products: np.ndarray
-    # The code so far. A row's basis may have moved on from it, to find the next gain.
+    # The accepted code. Finding the next gain may already have changed the row's basis.
     active: np.ndarray
     weights: np.ndarray
 
 
 def empty_refits(group_size: int, depth: int, gram: np.ndarray) -> Refits:
-    """Return room for a group's rows."""
+    """Allocate the working arrays for a group of rows."""
     return Refits(
         np.empty(depth),
         np.empty(depth, np.uint32),
@@ -46,13 +46,13 @@ def empty_refits(group_size: int, depth: int, gram: np.ndarray) -> Refits:
 
 @inline
 def take_positive(
-    gain: float, row: Row, solver: Solver, masks: Masks | None, refits: Refits
+    gain: float, row: Row, solver: Solver, masks: RowMasks | None, refits: Refits
 ) -> float:
-    """Take the atom on offer; return what the next step would gain, or 0 at the end."""
+    """Accept the atom last tried; return the gain of the next step, or 0 at the end."""
     state, dropped, n_dropped = row.state, refits.dropped, 0
     j, count, residual = state["count"], state["count"] + 1, state["residual"] - gain
     state["count"], state["residual"] = count, residual
-    _keep(row, masks, refits)
+    _save_code(row, masks, refits)
     if count == state["max_atoms"]:
         return 0.0
     _solve(row, refits.feasible)
@@ -90,12 +90,12 @@ def take_positive(
         j = state["count"] - 1
         spanned = gs.spanned_energy(row.basis, state["count"]) * state["scale"] ** 2
         state["residual"] = state["energy"] - spanned
-    _keep(row, masks, refits)
+    _save_code(row, masks, refits)
     return 0.0
 
 
 @inline
-def _keep(row: Row, masks: Masks | None, refits: Refits) -> None:
+def _save_code(row: Row, masks: RowMasks | None, refits: Refits) -> None:
     r = row.state["place"]
     write_weights(row, masks, refits.weights[r])
     for j in range(row.state["count"]):
@@ -125,16 +125,15 @@ def _approach_fit(row: Row, feasible: np.ndarray, fit: np.ndarray) -> np.int64:
 
 @inline
 def _drop(
-    leaving: np.int64, row: Row, solver: Solver, masks: Masks | None, refits: Refits
+    leaving: np.int64, row: Row, solver: Solver, masks: RowMasks | None, refits: Refits
 ) -> None:
     """Take an atom out, and orthogonalise the others afresh."""
     state, active, positive = row.state, row.basis.active, solver.rules.positive
     state["count"] -= 1
     for j in range(leaving, state["count"]):
         active[j], refits.feasible[j] = active[j + 1], refits.feasible[j + 1]
-    gs.first_atom(
-        row.basis, refits.products[state["place"]], 1 / state["scale"], positive
-    )
+    products = refits.products[state["place"]]
+    gs.first_atom(row.basis, products, 1 / state["scale"], positive)
     for j in range(state["count"]):
         if j:
             next_atom(j - 1, row, solver, masks, positive)

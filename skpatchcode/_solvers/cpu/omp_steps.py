@@ -1,8 +1,8 @@
 """One row's steps in orthogonal matching pursuit: what an atom gains, and when to stop.
 
 ``masks`` is None without missing values, ``screen`` is None if the table has the rows'
-dtype, and ``positive`` is None or True. Numba compiles each case apart, so an option
-costs nothing when it is off.
+dtype, and ``positive`` is None or True. Numba compiles each case separately, so an
+option costs nothing when it is off.
 """
 
 import math
@@ -15,33 +15,34 @@ from ..._kernels.products import dot
 from ..codes import squared_error
 from . import gram_schmidt as gs
 from .gram_schmidt import Basis
-from .masks import Masks, write_gram_row
-from .screening import Screen, settle
+from .masks import RowMasks, write_gram_row
+from .screening import Screen, rescore
 
-#: In units of the dtype's epsilon: an atom with less of its squared norm outside the
-#: span of the chosen atoms depends on them (see `try_atom`),
+# The next three are margins for rounding error, in units of the dtype's epsilon.
+#: An atom's pivot is its squared norm outside the span of the chosen atoms. With a
+#: smaller pivot than this, it counts as linearly dependent on them.
 DEPENDENT = 128
-#: a correlation below this share of the row's norm is rounding error,
+#: A correlation below this share of the row's norm counts as zero.
 NOISE = 4
-#: and the running residual energy is good to this share of the row's energy.
+#: The running residual energy is accurate to this share of the row's energy.
 DRIFT = 32
-#: A row ends once this many dependent atoms have been passed over.
-MAX_PASSED_OVER = 16
-#: With less of an atom's squared norm left than this, float32 loses too many digits.
+#: A row ends once this many dependent atoms have been skipped.
+MAX_SKIPPED = 16
+#: Dividing by a smaller pivot than this costs three of float32's seven digits.
 SMALL_PIVOT = 1e-3
-#: In place of a gain: the row must be coded with a float64 table.
+#: This gain signals that the row must be coded with a float64 table.
 NEEDS_DOUBLE = np.inf
 
-#: How far a row has got. `place` is its number in its group, and `scale` its table's
-#: unit: a power of two near its norm, so that no square overflows.
+#: The progress of a row. `place` is its index in its group. Its table is divided by
+#: `scale`, a power of two near its norm, so that no square overflows.
 STATE = np.dtype(
-    [(name, "u4") for name in ("place", "count", "max_atoms", "passed_over")]
+    [(name, "u4") for name in ("place", "count", "max_atoms", "n_skipped")]
     + [(name, "f8") for name in ("energy", "residual", "goal", "scale", "least_pivot")]
 )
 
 
 class Rules(NamedTuple):
-    """How every row chooses atoms, and the limits at the first of which it stops."""
+    """How rows choose atoms, and their limits. A row stops at the first it reaches."""
 
     max_atoms: int
     max_residual: float
@@ -52,13 +53,13 @@ class Rules(NamedTuple):
 
 
 class Solver(NamedTuple):
-    """What all rows share."""
+    """The dictionary, limits and working arrays that all rows share."""
 
     unit: np.ndarray
     gram: np.ndarray
     rules: Rules
-    dependent: float  # The least squared norm that an atom must have left,
-    negligible: float  # and the least share of the row's energy that it must gain.
+    dependent: float  # The smallest pivot that an atom may have.
+    negligible: float  # The least share of the row's energy that an atom must gain.
     weights: np.ndarray
     error: np.ndarray
 
@@ -72,11 +73,11 @@ class Row(NamedTuple):
 
 
 @inline
-def start(row: Row, r: int, rules: Rules, masks: Masks | None) -> bool:
+def start(row: Row, r: int, rules: Rules, masks: RowMasks | None) -> bool:
     """Begin the pursuit of a group's ``r``-th row; tell whether it needs any atom."""
     state, energy = row.state, dot(row.values, row.values)
     goal = max(rules.max_residual**2, rules.max_relative_residual**2 * energy)
-    state["place"], state["count"], state["passed_over"] = r, 0, 0
+    state["place"], state["count"], state["n_skipped"] = r, 0, 0
     state["energy"] = state["residual"] = energy
     state["goal"], state["least_pivot"] = goal, 1.0
     state["scale"] = math.ldexp(1.0, math.frexp(energy)[1] // 2)
@@ -89,9 +90,9 @@ def start(row: Row, r: int, rules: Rules, masks: Masks | None) -> bool:
 
 @inline
 def take(
-    gain: float, row: Row, solver: Solver, masks: Masks | None, screen: Screen | None
+    gain: float, row: Row, solver: Solver, masks: RowMasks | None, screen: Screen | None
 ) -> float:
-    """Take the atom on offer; return what the next one would gain, or 0 at the end."""
+    """Accept the atom last tried; return the gain of the next one, or 0 at the end."""
     state, j = row.state, row.state["count"]
     state["count"] += 1
     state["residual"] -= gain
@@ -107,7 +108,7 @@ def take(
 
 @inline
 def next_atom(
-    j: int, row: Row, solver: Solver, masks: Masks | None, positive: bool | None
+    j: int, row: Row, solver: Solver, masks: RowMasks | None, positive: bool | None
 ) -> int:
     """Project the ``j``-th atom out, and return the best atom left."""
     atom, by_residual = row.basis.active[j], solver.rules.by_residual
@@ -123,17 +124,17 @@ def try_atom(
     atom: int,
     row: Row,
     solver: Solver,
-    masks: Masks | None,
+    masks: RowMasks | None,
     screen: Screen | None,
     positive: bool | None,
 ) -> float:
-    """Return an atom's gain: 0 if the row is finished, and -1 if it is passed over."""
+    """Return an atom's gain: 0 if the row is finished, and -1 if it is skipped."""
     state, basis, weights = row.state, row.basis, solver.weights
     eps, energy, j = np.finfo(row.values.dtype).eps, state["energy"], state["count"]
     if screen is None:
         correlation, pivot = gs.orthogonalise(basis, j, atom, solver.gram[atom, atom])
     else:
-        correlation, pivot = settle(basis, j, atom, row.values, state["scale"], screen)
+        correlation, pivot = rescore(basis, j, atom, row.values, state["scale"], screen)
     if positive is not None:
         correlation = max(correlation, 0)
     square = (correlation * state["scale"]) ** 2
@@ -151,25 +152,26 @@ def try_atom(
         growth = max(1.0, dot(weights[:j], weights))
     if not pivot > solver.dependent * growth:
         gs.rule_out(basis, j)
-        state["passed_over"] += 1
-        return -1.0 if state["passed_over"] <= MAX_PASSED_OVER else 0.0
+        state["n_skipped"] += 1
+        return -1.0 if state["n_skipped"] <= MAX_SKIPPED else 0.0
     state["least_pivot"] = least_pivot
     return square / pivot if square / pivot > solver.negligible * energy else 0.0
 
 
 @inline
-def meets_goal(row: Row, solver: Solver, masks: Masks | None) -> bool:
+def meets_goal(row: Row, solver: Solver, masks: RowMasks | None) -> bool:
     """Tell whether the residual is within its limit, if there is one."""
     state, eps = row.state, np.finfo(row.values.dtype).eps
     if state["goal"] == 0:
         return False
     if abs(state["residual"] - state["goal"]) < DRIFT * eps * state["energy"]:
-        state["residual"] = _true_residual(row, solver, masks)  # Too close to call.
+        # The running value is within its rounding error of the limit.
+        state["residual"] = _true_residual(row, solver, masks)
     return state["residual"] <= state["goal"]
 
 
 @inline
-def write_weights(row: Row, masks: Masks | None, weights: np.ndarray) -> None:
+def write_weights(row: Row, masks: RowMasks | None, weights: np.ndarray) -> None:
     """Write the least-squares weights of the unit atoms that the row has taken."""
     state, basis = row.state, row.basis
     projections = basis.projections[: state["count"]]
@@ -180,7 +182,7 @@ def write_weights(row: Row, masks: Masks | None, weights: np.ndarray) -> None:
 
 
 @inline
-def _true_residual(row: Row, solver: Solver, masks: Masks | None) -> float:
+def _true_residual(row: Row, solver: Solver, masks: RowMasks | None) -> float:
     """Return the residual's energy from the row itself, free of accumulated error."""
     active, weights, error = row.basis.active, solver.weights, solver.error
     write_weights(row, masks, weights)

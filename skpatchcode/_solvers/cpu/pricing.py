@@ -1,8 +1,8 @@
 """How the L1 solver finds the atom to enter: the one that most violates the bound.
 
-A pass over all the atoms is dear, so each picks a few candidates that serve for several
-steps: the simplex method's multiple pricing. Passes may run in float32; the atoms that
-they leave in doubt are then checked against the residual, in float64.
+A pass over all the atoms is slow, so it picks a few candidates that serve for several
+steps, as in the simplex method's multiple pricing. Passes may run in float32. Atoms
+within rounding error of the bound are then checked against the residual, in float64.
 """
 
 import math
@@ -29,16 +29,16 @@ from ..._kernels.lanes import (
 )
 from ..._kernels.products import dot
 from .active_set import ActiveSet
-from .argmax import challenge, no_leaders, winner
+from .argmax import finish_argmax, start_argmax, update_argmax
 
 # Gram rows read side by side: few enough for the CPU to prefetch them.
 _STREAMS = 8
 
 
-class Problem(NamedTuple):
+class LassoProblem(NamedTuple):
     """The cost, and when to stop."""
 
-    bound: float
+    bound: float  # Half of the L1 penalty.
     l2_penalty: float
     positive: bool
     tol: float
@@ -46,13 +46,13 @@ class Problem(NamedTuple):
     eps: float  # Of the dtype that the codes will have.
 
 
-class Scratch(NamedTuple):
+class LassoScratch(NamedTuple):
     """Working memory, mostly in the dtype of the Gram matrix."""
 
-    narrow: np.ndarray  # A block of rows, in the tables' dtype,
-    products: np.ndarray  # and their inner products with the atoms.
+    cast_rows: np.ndarray  # A block of rows, in the tables' dtype.
+    products: np.ndarray  # Their inner products with the atoms.
     correlations: np.ndarray  # Of every atom with the residual; 0 for the active ones.
-    narrow_weights: np.ndarray
+    cast_weights: np.ndarray
     candidates: np.ndarray
     candidate_products: np.ndarray
     candidate_correlations: np.ndarray
@@ -62,7 +62,7 @@ class Scratch(NamedTuple):
 
 @inline
 def strength(correlation: float, positive: bool) -> float:
-    """Return what of a correlation counts against the bound."""
+    """Return the value that is compared with the bound."""
     return correlation if positive else abs(correlation)
 
 
@@ -102,10 +102,10 @@ def correlate_by_gram(
     gram: np.ndarray,
     active: ActiveSet,
     count: int,
-    scratch: Scratch,
+    scratch: LassoScratch,
 ) -> None:
     """Find every atom's correlation with the residual."""
-    source, weights = products, scratch.narrow_weights
+    source, weights = products, scratch.cast_weights
     for j in range(count):
         weights[j] = active.weights[j]
     for first in range(0, max(count, 1), _STREAMS):
@@ -113,9 +113,8 @@ def correlate_by_gram(
             correlations = load_wide(source, at)
             for j in range(first, min(first + _STREAMS, count)):
                 slot = np.uintp(j)
-                correlations -= (
-                    load_wide(gram, (active.atoms[slot], at)) * weights[slot]
-                )
+                overlaps = load_wide(gram, (active.atoms[slot], at))
+                correlations -= overlaps * weights[slot]
             store(scratch.correlations, at, correlations)
         source = scratch.correlations
 
@@ -123,11 +122,11 @@ def correlate_by_gram(
 @inline
 def measure_drift(
     unit: np.ndarray,
-    problem: Problem,
-    careful: bool,
+    problem: LassoProblem,
+    exact: bool,
     active: ActiveSet,
     count: int,
-    scratch: Scratch,
+    scratch: LassoScratch,
 ) -> float:
     """Return how far rounding has moved the active atoms off the bound.
 
@@ -135,36 +134,32 @@ def measure_drift(
     """
     drift = 0.0
     for j in range(count):
-        atom = active.atoms[j]
-        slope = (
-            dot(unit[atom], scratch.error) if careful else scratch.correlations[atom]
-        )
-        slope -= (
-            problem.bound * active.signs[j] + problem.l2_penalty * active.weights[j]
-        )
+        atom, sign, weight = active.atoms[j], active.signs[j], active.weights[j]
+        slope = dot(unit[atom], scratch.error) if exact else scratch.correlations[atom]
+        slope -= problem.bound * sign + problem.l2_penalty * weight
         active.overlaps[j], scratch.correlations[atom] = slope, 0
         drift = drift if drift > abs(slope) else abs(slope)
     return drift
 
 
 @inline
-def check_doubtful(
-    unit: np.ndarray, problem: Problem, doubt: float, scratch: Scratch
+def recheck_near_bound(
+    unit: np.ndarray, problem: LassoProblem, max_error: float, scratch: LassoScratch
 ) -> tuple[int, float]:
     """Return the strongest atom that may be over the bound, and its correlation."""
     correlations, positive = scratch.correlations, problem.positive
-    best, exact, least = 0, 0.0, max(problem.bound - doubt, 0.0)
+    best, top, least = 0, 0.0, max(problem.bound - max_error, 0.0)
     for at in range(0, len(correlations), width(correlations)):
-        doubtful = bits(_strengths(load(correlations, at), positive) > least)
-        while doubtful:
-            atom = at + lowest_bit(doubtful)
-            doubtful &= doubtful - 1
+        near_bound = bits(_strengths(load(correlations, at), positive) > least)
+        while near_bound:
+            atom = at + lowest_bit(near_bound)
+            near_bound &= near_bound - 1
             if strength(correlations[atom], positive) > least:
                 correlation = dot(unit[atom], scratch.error)
-                if strength(correlation, positive) > abs(exact):
-                    best, exact = atom, correlation
-                    least = max(least, abs(exact) - doubt)
-    return best, exact
+                if strength(correlation, positive) > abs(top):
+                    best, top = atom, correlation
+                    least = max(least, abs(top) - max_error)
+    return best, top
 
 
 @inline
@@ -174,7 +169,7 @@ def overlap_known(
     unit: np.ndarray,
     active: ActiveSet,
     count: int,
-    scratch: Scratch,
+    scratch: LassoScratch,
 ) -> float:
     """Write an atom's overlaps, and return its energy, on the row's known values."""
     known = scratch.error
@@ -186,27 +181,26 @@ def overlap_known(
 
 
 @inline
-def pick_candidates(positive: bool, scratch: Scratch) -> tuple[int, float]:
-    """Take the strongest of every so many atoms as a candidate.
+def pick_candidates(positive: bool, scratch: LassoScratch) -> tuple[int, float]:
+    """Split the atoms into interleaved sets; the strongest of each is a candidate.
 
     Return the position of the strongest of these, and its correlation.
     """
     correlations, candidates = scratch.correlations, scratch.candidates
     numbers = scratch.candidate_correlations
-    overall = blank = no_leaders(load_short(correlations, 0))
+    overall = blank = start_argmax(load_short(correlations, 0))
     for first in range(0, len(candidates), short_width(correlations)):
-        leaders = blank
+        maxima = blank
         for at in range(first, len(correlations), len(candidates)):
-            leaders = challenge(
-                leaders, _strengths(load_short(correlations, at), positive), at
-            )
-        best, best_at = leaders
+            scores = _strengths(load_short(correlations, at), positive)
+            maxima = update_argmax(maxima, scores, at)
+        best, best_at = maxima
         store(numbers, first, best_at + lane_numbers(best))
         store(scratch.is_open, first, where(best > 0, fill(best, 1), 0))
-        overall = challenge(overall, best, first)
+        overall = update_argmax(overall, best, first)
     for c in range(len(candidates)):
         candidates[c] = np.int32(numbers[c])
-    slot = winner(overall)
+    slot = finish_argmax(overall)
     return slot, correlations[candidates[slot]]
 
 
@@ -216,7 +210,7 @@ def tabulate(
     gram: np.ndarray,
     active: ActiveSet,
     count: int,
-    scratch: Scratch,
+    scratch: LassoScratch,
 ) -> None:
     """Copy the candidates' inner products with the row and with the active atoms."""
     gather(products, scratch.candidates, scratch.candidate_products)
@@ -226,9 +220,9 @@ def tabulate(
 
 @inline
 def overlap_candidate(
-    slot: int, active: ActiveSet, count: int, scratch: Scratch
+    slot: int, active: ActiveSet, count: int, scratch: LassoScratch
 ) -> int:
-    """Close a candidate and write its overlaps; return its atom."""
+    """Mark a candidate as used, write its overlaps, and return its atom."""
     atom, scratch.is_open[slot] = int(np.int64(scratch.candidates[slot])), 0
     for j in range(count):
         active.overlaps[j] = active.table[j, np.uintp(slot)]
@@ -244,19 +238,19 @@ def gather(values: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
 
 @inline
 def price_candidates(
-    positive: bool, active: ActiveSet, count: int, scratch: Scratch
+    positive: bool, active: ActiveSet, count: int, scratch: LassoScratch
 ) -> tuple[int, float]:
     """Return the position of the strongest open candidate, and its correlation."""
-    table, weights = active.table, scratch.narrow_weights
+    table, weights = active.table, scratch.cast_weights
     for j in range(count):
         weights[j] = active.weights[j]
-    leaders = no_leaders(load_short(scratch.is_open, 0))
+    maxima = start_argmax(load_short(scratch.is_open, 0))
     for at in range(0, table.shape[1], short_width(table)):
         correlations = load_short(scratch.candidate_products, at)
         for j in range(count):
             correlations -= load_short(table, (j, at)) * weights[j]
         correlations *= load_short(scratch.is_open, at)
         store(scratch.candidate_correlations, at, correlations)
-        leaders = challenge(leaders, _strengths(correlations, positive), at)
-    slot = winner(leaders)
+        maxima = update_argmax(maxima, _strengths(correlations, positive), at)
+    slot = finish_argmax(maxima)
     return slot, scratch.candidate_correlations[slot]

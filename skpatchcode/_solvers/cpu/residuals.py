@@ -1,4 +1,4 @@
-"""What sparse codes leave of their rows."""
+"""The residuals of rows, given their sparse codes."""
 
 import math
 
@@ -21,8 +21,7 @@ def to_residuals(
         energy = np.float32(0)
         for f in range(len(row)):
             energy += row[f] * row[f]
-        factor = np.float32(
-            -max_norm / math.sqrt(energy) if energy > max_norm**2 else -1
-        )
+        is_too_long = energy > max_norm**2
+        factor = np.float32(-max_norm / math.sqrt(energy) if is_too_long else -1)
         for f in range(len(row)):
             row[f] *= factor

@@ -52,7 +52,7 @@ def _threshold_rows(
         codes.indptr[i + 1] = end
 
 
-class _Scratch(NamedTuple):
+class _Equations(NamedTuple):
     system: np.ndarray  # The active atoms, as rows or as columns: whichever are fewer.
     factor: np.ndarray  # The Cholesky factor of `system @ system.T` plus the ridge.
     misfit: np.ndarray
@@ -64,7 +64,7 @@ def invert(codes: Codes, atoms: Atoms, alpha: float, out: np.ndarray) -> None:
     """Write the shortest rows that have the inner products which the codes record."""
     most, n_features = int(np.diff(codes.indptr).max()), out.shape[1]
     side = min(most, n_features)
-    scratch = _Scratch(
+    scratch = _Equations(
         np.empty((side, max(most, n_features))),
         np.empty((side, side)),
         np.empty(most),
@@ -76,13 +76,11 @@ def invert(codes: Codes, atoms: Atoms, alpha: float, out: np.ndarray) -> None:
 
 @kernel
 def _invert_rows(
-    codes: Codes, unit: np.ndarray, alpha: float, scratch: _Scratch, out: np.ndarray
+    codes: Codes, unit: np.ndarray, alpha: float, scratch: _Equations, out: np.ndarray
 ) -> None:
     for i in range(len(out)):
-        start, end = codes.indptr[i], codes.indptr[i + 1]
-        _invert_row(
-            codes.indices[start:end], codes.data[start:end], unit, alpha, scratch
-        )
+        own = slice(codes.indptr[i], codes.indptr[i + 1])
+        _invert_row(codes.indices[own], codes.data[own], unit, alpha, scratch)
         for f in range(out.shape[1]):
             out[i, f] = scratch.patch[f]
 
@@ -93,28 +91,28 @@ def _invert_row(
     values: np.ndarray,
     unit: np.ndarray,
     alpha: float,
-    scratch: _Scratch,
+    scratch: _Equations,
 ) -> None:
     system, factor, misfit, solution, patch = scratch
     n_atoms, n_features = unit.shape
-    count, few = len(active), len(active) <= n_features
+    count, as_rows = len(active), len(active) <= n_features
     for j in range(count):
         atom, sign = unit[active[j] % n_atoms], 1 if active[j] < n_atoms else -1
         for f in range(n_features):
-            system[(j, f) if few else (f, j)] = sign * atom[f]
-    side, length = (count, n_features) if few else (n_features, count)
+            system[(j, f) if as_rows else (f, j)] = sign * atom[f]
+    side, length = (count, n_features) if as_rows else (n_features, count)
     _factorise(system, side, length, factor)
 
     patch[:] = 0
-    for _ in range(2):  # The second round takes the ridge's bias out of the first.
+    for _ in range(2):  # One round of iterative refinement removes the ridge's bias.
         for j in range(count):
             sign = 1 if active[j] < n_atoms else -1
             misfit[j] = values[j] + alpha - sign * dot(patch, unit[active[j] % n_atoms])
         for m in range(side):
-            solution[m] = misfit[m] if few else dot(misfit[:count], system[m])
+            solution[m] = misfit[m] if as_rows else dot(misfit[:count], system[m])
         _solve(factor, solution[:side])
         for m in range(side):
-            if few:
+            if as_rows:
                 for f in range(n_features):
                     patch[f] += solution[m] * system[m, f]
             else:

@@ -11,7 +11,7 @@ from ..._core.errors import ParameterError
 if TYPE_CHECKING:
     import torch
 
-_CURE = "or code on the CPU with set_params(device='cpu')."
+_USE_CPU = "or code on the CPU with set_params(device='cpu')."
 
 
 def check_device(device: object) -> None:
@@ -51,7 +51,7 @@ def find_gpu(name: str) -> "torch.device":
     if missing := [module for module in ("torch", "triton") if not find_spec(module)]:
         raise ImportError(
             f"device={name!r} needs {' and '.join(missing)}. Install skpatchcode's gpu "
-            f"extra (pip install '.[gpu]' in its folder), {_CURE}"
+            f"extra (pip install '.[gpu]' in its folder), {_USE_CPU}"
         )
     import torch
 
@@ -61,6 +61,6 @@ def find_gpu(name: str) -> "torch.device":
     if int(index or 0) >= count:
         raise RuntimeError(
             f"device={name!r} was not found: PyTorch {torch.__version__} sees {count} "
-            f"CUDA GPUs. Check the NVIDIA driver and PyTorch's build, {_CURE}"
+            f"CUDA GPUs. Check the NVIDIA driver and PyTorch's build, {_USE_CPU}"
         )
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())

@@ -49,7 +49,7 @@ def pursue(
 
 
 class _Padded(NamedTuple):
-    """The kernel's output, with room for the same number of steps in every row."""
+    """The kernel's output, padded to the same number of steps in every row."""
 
     counts: torch.Tensor
     active: torch.Tensor

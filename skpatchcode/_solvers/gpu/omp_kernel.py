@@ -14,7 +14,7 @@ from ..cpu import omp_steps as omp
 _SMALL_PIVOT = tl.constexpr(omp.SMALL_PIVOT)
 _NOISE = tl.constexpr(omp.NOISE)
 _DRIFT = tl.constexpr(omp.DRIFT)
-_MAX_PASSED_OVER = tl.constexpr(omp.MAX_PASSED_OVER)
+_MAX_SKIPPED = tl.constexpr(omp.MAX_SKIPPED)
 #: The rows that a program takes from the queue at a time.
 CHUNK_ROWS = tl.constexpr(4)
 
@@ -78,7 +78,7 @@ def pursue_rows(
             residual, least_gain = energy, 2 * energy
             noise = (tl.sqrt(energy) * (_NOISE * EPS)).to(correlations.dtype)
             limit = depth if max_atoms is None else tl.load(max_atoms + i)
-            count, passed_over = 0, 0
+            count, n_skipped = 0, 0
             too_coarse = tl.full((), 0, tl.int1)
             least_remaining = tl.full((), 1, correlations.dtype)
             going = (energy > 0) & (limit > 0)
@@ -111,10 +111,10 @@ def pursue_rows(
                     is_small = tl.minimum(remaining, least_remaining) < _SMALL_PIVOT
                     if independent & is_small:
                         # The rounding error in `remaining` grows with these weights.
-                        spread = _back_substitute(
+                        in_span = _back_substitute(
                             table, active, lower, inverse_pivots, count, WIDTH
                         )
-                        independent = remaining > tl.sum(spread * spread) * DEPENDENT
+                        independent = remaining > tl.sum(in_span * in_span) * DEPENDENT
 
                 inverse_pivot = tl.rsqrt(tl.maximum(remaining, EPS))
                 projection = correlation * inverse_pivot
@@ -130,8 +130,8 @@ def pursue_rows(
                         tl.store(out_gains + i * depth + count, least_gain)
 
                 if not independent:
-                    passed_over += 1
-                    going &= passed_over <= _MAX_PASSED_OVER
+                    n_skipped += 1
+                    going &= n_skipped <= _MAX_SKIPPED
                     correlations = tl.where(atoms == atom, 0, correlations)
                     if BY_RESIDUAL:
                         unspanned = tl.where(atoms == atom, 0, unspanned)
@@ -159,9 +159,8 @@ def pursue_rows(
                 if going & independent:
                     j, rest = count - 1, table + HELD * WIDTH
                     for m in tl.static_range(HELD):
-                        overlaps -= (
-                            tl.load(table + m * WIDTH + atom, m < j, 0) * held[m]
-                        )
+                        factor = tl.load(table + m * WIDTH + atom, m < j, 0)
+                        overlaps -= factor * held[m]
                     overlaps = _orthogonalise(
                         overlaps, rest, atom, j - HELD, WIDTH, UNROLL
                     )
@@ -206,7 +205,7 @@ def _orthogonalise(
     for start in range(0, count, UNROLL):
         for offset in tl.static_range(UNROLL):
             m = start + offset
-            # Steps go to and fro, so that each begins with what the last left in cache.
+            # Steps alternate in direction, to start on what the last one left in cache.
             earlier = table + tl.where(count % 2 == 1, count - 1 - m, m) * WIDTH
             values = tl.load(earlier + atoms, atoms < WIDTH * (m < count), 0)
             overlaps -= tl.load(earlier + atom, m < count, 0) * values
@@ -217,7 +216,7 @@ def _orthogonalise(
 def _replace(
     held: tl.tuple, j: tl.tensor, new: tl.tensor, HELD: tl.constexpr
 ) -> tl.tuple:
-    """Return the rows with a new ``j``-th: registers take no index but a constant."""
+    """Replace the ``j``-th row. Registers can be indexed only by constants."""
     rows = ()
     for m in tl.static_range(HELD):
         rows += (tl.where(j == m, new, held[m]),)  # type: ignore[assignment]

@@ -16,7 +16,7 @@ class GpuCodes(NamedTuple):
 
 
 def empty_codes(counts: torch.Tensor, dtype: torch.dtype) -> GpuCodes:
-    """Return room for the codes of a batch whose rows have so many entries."""
+    """Allocate the codes of a batch, given each row's number of entries."""
     indptr = counts.new_zeros(len(counts) + 1, dtype=torch.int32)
     torch.cumsum(counts, 0, dtype=torch.int32, out=indptr[1:])
     size = int(indptr[-1])

@@ -32,8 +32,8 @@ def read_rows(X: torch.Tensor) -> torch.Tensor:
     rows = X.detach().to(getattr(torch, dtype.name)).contiguous()
     limit = MAX_MAGNITUDE[dtype]
     if not float(torch.stack(torch.aminmax(rows)).abs().max()) < limit:
-        sound = (rows.double().abs() < limit).all(dim=1)
-        row = int(sound.byte().argmin())
+        is_valid = (rows.double().abs() < limit).all(dim=1)
+        row = int(is_valid.byte().argmin())
         check_finite_rows(to_host(rows[row : row + 1]), numbers=[row])
     return rows
 
