@@ -1,4 +1,7 @@
-"""The scikit-learn rows of docs/migrating.md. examples/benchmarks has SPAMS's."""
+"""The scikit-learn rows of docs/migrating.md.
+
+``python examples/benchmarks/encoders.py migrating`` checks those of SPAMS.
+"""
 
 import numpy as np
 import pytest

@@ -1,14 +1,11 @@
-"""Time the encoders' ``transform`` beside SPAMS, dictlearn and scikit-learn.
-
-    pip install ".[bench]"
-    python examples/benchmarks/encoders.py [job ...] [--sizes 64x256 ...]
+"""Time the encoders' transform beside SPAMS, dictlearn and scikit-learn.
 
 All sides get the same dtype and threads, and run in turn, each on as many of the same
 rows as fill its turn. Peers compute the Gram matrix in every call, so their time on a
 few rows is taken off. A time is compared only if the two answers are equally good.
 """
 
-import argparse
+import sys
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -16,20 +13,28 @@ from itertools import product
 from statistics import geometric_mean
 from typing import NamedTuple
 
-import dictlearn
-import joblib
 import numpy as np
-import spams
-from harness import problem, race
+from harness import (
+    THREADS,
+    import_peer,
+    main,
+    patches_and_atoms,
+    print_table,
+    race,
+    timed,
+)
+from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.decomposition import SparseCoder
 from sklearn.linear_model import orthogonal_mp_gram
+from sklearn.preprocessing import normalize
 
-from skpatchcode import CGSparseCoder, OMPEncoder, SoftThresholdEncoder
+from skpatchcode import CGSparseCoder, OMPEncoder, PatchChopper, SoftThresholdEncoder
+
+dictlearn, spams = import_peer("dictlearn"), import_peer("spams")
 
 SIZES = ["64x256", "64x1024", "108x1600", "256x1024"]
 DTYPES = ["float32", "float64"]
-THREADS = joblib.cpu_count()
 # Our loss may exceed the peer's by this share, and theirs ours by ten times as much.
 TOLERANCE = 1e-3
 TURN_SECONDS = 0.1
@@ -161,31 +166,24 @@ def threshold(rows, atoms, count):
     )
 
 
-#: Each job's title, what makes a case, and the (size, setting) of its cases.
+TITLES = {
+    "omp": 'OMP, `"residual"`',
+    "correlation": 'OMP, `"correlation"`, one thread',
+    "masked": "OMP, missing values",
+    "l1": "L1",
+    "positive": "L1, non-negative",
+    "elastic": "elastic net",
+    "threshold": "soft threshold",
+}
+#: The function that makes each job's cases, and the (size, setting) of each case.
 JOBS = {
-    "omp": (
-        'OMP, `"residual"`',
-        omp,
-        [*product(SIZES, [4, 8, 16, "limit"]), ("784x4096", 32)],
-    ),
-    "correlation": (
-        'OMP, `"correlation"`, one thread',
-        omp_by_correlation,
-        [*product(SIZES, [8])],
-    ),
-    "masked": (
-        "OMP, missing values",
-        masked_omp,
-        [*product(SIZES[::3], [0.1, 0.5, 0.8])],
-    ),
-    "l1": ("L1", l1, [*product(SIZES, [5, 20, 60])]),
-    "positive": (
-        "L1, non-negative",
-        partial(l1, positive=True),
-        [*product(SIZES, [20])],
-    ),
-    "elastic": ("elastic net", partial(l1, l2_penalty=0.1), [*product(SIZES, [20])]),
-    "threshold": ("soft threshold", threshold, [*product(SIZES, [8])]),
+    "omp": (omp, [*product(SIZES, [4, 8, 16, "limit"]), ("784x4096", 32)]),
+    "correlation": (omp_by_correlation, [*product(SIZES, [8])]),
+    "masked": (masked_omp, [*product(SIZES[::3], [0.1, 0.5, 0.8])]),
+    "l1": (l1, [*product(SIZES, [5, 20, 60])]),
+    "positive": (partial(l1, positive=True), [*product(SIZES, [20])]),
+    "elastic": (partial(l1, l2_penalty=0.1), [*product(SIZES, [20])]),
+    "threshold": (threshold, [*product(SIZES, [8])]),
 }
 
 
@@ -193,21 +191,20 @@ JOBS = {
 def peak_rate(dtype):
     """Return the multiply-adds a second of a large matrix product, on all threads."""
     matrix = np.random.default_rng(0).random((1536, 1536)).astype(dtype)
-    return matrix.size**1.5 / race({0: lambda: matrix @ matrix}, 5, pause=0)[0][0]
+    return matrix.size**1.5 / timed(lambda: matrix @ matrix, rounds=5)[0]
 
 
 def make_case(job, size, setting, dtype):
     length, n_atoms = map(int, size.split("x"))
-    rows, atoms = problem(length, n_atoms, min(2**25 // n_atoms, 100_000))
-    with warnings.catch_warnings(action="ignore"):
-        return JOBS[job][1](rows.astype(dtype), atoms.astype(dtype), setting), n_atoms
+    rows, atoms = patches_and_atoms(length, n_atoms, min(2**25 // n_atoms, 100_000))
+    return JOBS[job][0](rows.astype(dtype), atoms.astype(dtype), setting), n_atoms
 
 
 def fill_turn(code, rows):
     """Return a side's time on a few rows, and as many rows as it should be timed on."""
 
     def seconds(n_rows, rounds):
-        return race({0: partial(code, rows[:n_rows])}, rounds, np.inf, pause=0)[0][0]
+        return timed(partial(code, rows[:n_rows]), rounds)[0]
 
     overhead, n_rows = seconds(FEW_ROWS, 5), 64
     wanted = max(TURN_SECONDS, 4 * overhead)
@@ -242,23 +239,20 @@ def compare(case, n_atoms):
         yield Result(peer, dtype, speed_up, share, worse)
 
 
-def run(job, sizes=None, dtypes=DTYPES):
-    """Print and return the results of a job's cases."""
-    results = []
-    for (size, setting), dtype in product(JOBS[job][2], dtypes):
+def run(job, sizes, dtypes):
+    """Yield the results of a job's cases, and report each on standard error."""
+    for (size, setting), dtype in product(JOBS[job][1], dtypes):
         if sizes is None or size in sizes:
-            with warnings.catch_warnings(action="ignore"):
-                found = list(compare(*make_case(job, size, setting, dtype)))
-            for peer, _, speed_up, share, worse in found:
+            for result in compare(*make_case(job, size, setting, dtype)):
+                peer, _, speed_up, share, worse = result
                 verdict = f"; too poor to compare: {worse}" if worse else ""
                 line = f"{speed_up:.1f}x {peer}, {share:.0%} of the limit{verdict}"
-                print(f"{job} {size} {dtype} {setting}: {line}", flush=True)
-            results += found
-    return results
+                print(f"{job} {size} {dtype} {setting}: {line}", file=sys.stderr)
+                yield result
 
 
 def spread(ratios):
-    """Word some ratios as their geometric mean, least and most."""
+    """Format ratios as their geometric mean, least and most."""
     mean, least, most = (
         f"{ratio:.{int(ratio < 20)}f}"
         for ratio in (geometric_mean(ratios), min(ratios), max(ratios))
@@ -274,13 +268,82 @@ def summary(results, peer, dtype):
     return f"{spread([r.speed_up for r in fair])}, {share:.0%}"
 
 
+def many_rows(
+    job: list[str] | None = None,
+    size: list[str] | None = None,
+    dtype: list[str] | None = None,
+):
+    """Time each encoder on as many rows as fill a turn.
+
+    Each option may be repeated. A size is patch length by atoms, such as 64x256. The
+    jobs are omp, correlation, masked, l1, positive, elastic and threshold.
+    """
+    rows, left_out, dtypes = [], [], dtype or DTYPES
+    for name in job or JOBS:
+        results = list(run(name, size, dtypes))
+        for peer in dict.fromkeys(result.peer for result in results):
+            cells = [summary(results, peer, each) for each in dtypes]
+            rows.append([TITLES[name], peer, *cells])
+        for side in sorted({result.worse for result in results} - {""}):
+            ratios = [result.speed_up for result in results if result.worse == side]
+            cases = f"{len(ratios)} of {len(results)}"
+            left_out.append([TITLES[name], side, cases, spread(ratios)])
+    print_table(["Encoder", "Peer", *dtypes], rows)
+    if left_out:
+        print_table(["Left out", "Poorer answer", "Cases", "Speed-up there"], left_out)
+
+
+def few_rows(size: list[str] | None = None):
+    """Time 1 and 100 rows beside SPAMS, with nothing taken off its time."""
+    rows = []
+    for job, count in [("omp", 8), ("l1", 20)]:
+        speed_ups = {1: [], 100: []}
+        for each, dtype in product(size or SIZES, DTYPES):
+            case, _ = make_case(job, each, count, dtype)
+            sides = {"ours": case.ours, **case.peers}
+            for n_rows, ratios in speed_ups.items():
+                calls = {
+                    name: partial(sides[name], case.rows[:n_rows]) for name in sides
+                }
+                calls["ours"]()
+                times, _ = race(calls, 2, seconds=0.1, burst=10, pause=0)
+                ratios.append(times["SPAMS"] / times["ours"])
+        rows.append([TITLES[job], *map(spread, speed_ups.values())])
+    print_table(["Encoder", "1 row", "100 rows"], rows)
+
+
+def migrating():
+    """Check the SPAMS rows of docs/migrating.md, and fail where the answers differ."""
+    rng = np.random.default_rng(0)
+    D, X = normalize(rng.normal(size=(40, 20))), rng.normal(size=(100, 20))
+    known = rng.permuted(np.tile(np.arange(20) < 15, (100, 1)), axis=1)
+    holed, zeroed = np.where(known, X, np.nan), np.where(known, X, 0)
+    pursuit = partial(OMPEncoder, D, selection="residual")
+    lasso = partial(CGSparseCoder, D, l1_penalty=0.6)
+
+    def check(theirs, encoder, rows=X):
+        ours = encoder.fit_transform(rows)
+        assert_allclose(ours.toarray(), theirs.T.toarray(), atol=1e-4)
+
+    check(spams.omp(X.T, D.T, L=5), pursuit(n_nonzero_coefs=5))
+    check(spams.omp(X.T, D.T, L=20, eps=2.0), pursuit(max_residual=2**0.5))
+    check(spams.lasso(X.T, D.T, lambda1=0.3, numThreads=1), lasso(n_jobs=1))
+    theirs = spams.lasso(X.T, D.T, lambda1=0.3, lambda2=0.2, pos=True)
+    check(theirs, lasso(l2_penalty=0.2, positive=True))
+    theirs = spams.lassoMask(zeroed.T, D.T, known.T, lambda1=0.3)
+    check(theirs, lasso(l1_penalty=0.6 * 15 / 20, missing="ignore"), holed)
+
+    # ompMask chooses other atoms, so only the errors are compared.
+    theirs = spams.ompMask(zeroed.T, D.T, known.T, L=5).T
+    ours = pursuit(n_nonzero_coefs=5, missing="ignore").fit_transform(holed)
+    errors = [squared_errors(codes, holed, D).sum() for codes in (ours, theirs)]
+    assert errors[0] < 1.01 * errors[1]
+
+    patches = PatchChopper((4, 3), stride=1, remove_mean=False).transform([X.T])
+    assert_allclose(patches.data, spams.im2col_sliding(np.asfortranarray(X), 3, 4).T)
+    print("The answers agree.")
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)}")
-    parser.add_argument("--sizes", nargs="+", choices=[*SIZES, "784x4096"])
-    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
-    args = parser.parse_args()
-    for job in args.jobs or JOBS:
-        results = run(job, args.sizes, args.dtypes)
-        for peer, dtype in sorted({result[:2] for result in results}):
-            print(f"{job} in {dtype}, beside {peer}: {summary(results, peer, dtype)}\n")
+    with warnings.catch_warnings(action="ignore"):
+        main(__doc__, many_rows, few_rows, migrating)

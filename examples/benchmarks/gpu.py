@@ -4,7 +4,7 @@
     python examples/benchmarks/gpu.py
 
 Everything is float32, with TF32 off. Each time is the median of five calls after a
-warm-up, and each rival gets the batch size that suits it best.
+warm-up, and each peer gets the batch size that suits it best.
 """
 
 import argparse
@@ -15,13 +15,15 @@ from statistics import geometric_mean, median
 
 import numpy as np
 import torch
-from orthogonal_matching_pursuit_gpu import omp_v0
+from harness import import_peer
 from scipy import sparse
 from skimage import data
 from sklearn.feature_extraction.image import extract_patches_2d
 from torch.nn.functional import avg_pool2d, conv2d, relu
 
 from skpatchcode import OMPEncoder, PooledPatchFeatures, SoftThresholdEncoder
+
+omp_gpu = import_peer("orthogonal_matching_pursuit_gpu")
 
 #: The patch's side, the atoms, the non-zeros and the patches.
 CASES = [(8, 256, 8, 2**22), (8, 1024, 8, 2**21), (16, 1024, 32, 2**18)]
@@ -73,7 +75,7 @@ class Peer:
         self.columns, self.batch = min(choices, key=time_per_row)
 
     def code(self, rows):
-        return omp_v0(self.columns, rows, self.gram, self.count)[:2]
+        return omp_gpu.omp_v0(self.columns, rows, self.gram, self.count)[:2]
 
     def on_device(self, rows):
         return [self.code(batch) for batch in rows.split(self.batch)]

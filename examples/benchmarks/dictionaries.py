@@ -1,53 +1,38 @@
-"""Time the learners beside SPAMS and scikit-learn, and count recovered atoms.
+"""Time the learners beside SPAMS and scikit-learn, and count recovered atoms."""
 
-Each learns 256 atoms from 40,000 unit patches, and is scored on other photographs.
-"""
-
-import argparse
 import warnings
 from functools import partial
 
-import joblib
+import harness
 import numpy as np
-import spams
-from harness import race, sample_patches
-from skimage import data
+from harness import THREADS, import_peer, main, print_table, race, sample_patches
 from sklearn.decomposition import MiniBatchDictionaryLearning
 from sklearn.preprocessing import normalize
-from threadpoolctl import threadpool_limits
 
 from skpatchcode import CGSparseCoder, KSVDDictionary, L1Dictionary, OMPEncoder
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--threads", type=int, default=joblib.cpu_count())
-parser.add_argument("--large", action="store_true", help="only recover 2,048 atoms")
-args = parser.parse_args()
+spams = import_peer("spams")
 
 
 def learn(kind, rows, **options):
-    return (
-        kind(256, random_state=0, n_jobs=args.threads, **options).fit(rows).components_
-    )
+    return kind(256, random_state=0, **options).fit(rows).components_
 
 
 def train_dl(rows, **options):
     shared = {"K": 256, "iter": 300, "batchsize": 512, "verbose": False}
-    return spams.trainDL(rows.T, numThreads=args.threads, **shared, **options).T
+    return spams.trainDL(rows.T, numThreads=THREADS, **shared, **options).T
 
 
 def report(title, calls, score):
     times, results = race(calls, rounds=2, seconds=1)
-    print(title)
-    for name, seconds in times.items():
-        print(f"  {name:28}{seconds:6.2f} s  {score(results[name]):.4f}", flush=True)
+    rows = [[name, f"{score(results[name]):.4f}", times[name]] for name in calls]
+    print_table(["Learner", title, "Time (s)"], rows)
 
 
 def compare_l0(train, test):
     def error(atoms):
-        codes = OMPEncoder(
-            atoms, n_nonzero_coefs=8, selection="residual"
-        ).fit_transform(test)
-        return np.sum((codes @ atoms - test) ** 2) / len(test)
+        encoder = OMPEncoder(atoms, n_nonzero_coefs=8, selection="residual")
+        return np.sum((encoder.fit_transform(test) @ atoms - test) ** 2) / len(test)
 
     ours = partial(learn, KSVDDictionary, n_nonzero_coefs=8)
     ours(train[:5000], max_iter=10)  # Compile.
@@ -84,7 +69,18 @@ def compare_l1(train, test, alpha, positive):
     report(f"L1 cost, {'non-negative' if positive else 'signed'}", calls, cost)
 
 
-def recover(n_atoms, length, n_rows, count, seed):
+def speed():
+    """Learn 256 atoms from 40,000 unit patches, and score them on other photographs."""
+    warnings.filterwarnings("ignore", module="sklearn")
+    rng = np.random.default_rng(0)
+    train = normalize(sample_patches(harness.training_photographs(), 64, 40_000, rng))
+    test = normalize(sample_patches(harness.held_out_photographs(), 64, 10_000, rng))
+    compare_l0(train, test)
+    compare_l1(train, test, 0.15, positive=False)
+    compare_l1(abs(train), abs(test), 0.05, positive=True)
+
+
+def count_recovered(n_atoms, length, n_rows, count, seed):
     """Return how many planted atoms default K-SVD finds, in noise of 0.01."""
     rng = np.random.default_rng(seed)
     atoms = normalize(rng.normal(size=(n_atoms, length)))
@@ -92,23 +88,17 @@ def recover(n_atoms, length, n_rows, count, seed):
     rows = np.array(
         [rng.normal(rng.normal(size=count) @ atoms[own], 0.01) for own in chosen]
     )
-    ksvd = KSVDDictionary(
-        n_atoms, n_nonzero_coefs=count, n_jobs=args.threads, random_state=seed
-    )
+    ksvd = KSVDDictionary(n_atoms, n_nonzero_coefs=count, random_state=seed)
     return int((abs(atoms @ ksvd.fit(rows).components_.T).max(axis=1) > 0.99).sum())
 
 
-threadpool_limits(args.threads)
-warnings.filterwarnings("ignore", module="sklearn")
-if args.large:
-    print("Recovered of 2,048:", recover(2048, 384, 40_000, 8, 100))
-else:
-    rng = np.random.default_rng(0)
-    sources = data.coffee(), data.rocket(), data.immunohistochemistry()
-    train = normalize(sample_patches(sources, 64, 40_000, rng))
-    sources = data.astronaut(), data.chelsea(), data.stereo_motorcycle()[0]
-    test = normalize(sample_patches(sources, 64, 10_000, rng))
-    compare_l0(train, test)
-    compare_l1(train, test, 0.15, positive=False)
-    compare_l1(abs(train), abs(test), 0.05, positive=True)
-    print("Recovered of 40:", [recover(40, 20, 2000, 3, s) for s in range(100, 108)])
+def recovery(large: bool = False):
+    """Count the planted atoms that K-SVD finds, of 40 or with --large of 2,048."""
+    sizes = (2048, 384, 40_000, 8) if large else (40, 20, 2000, 3)
+    seeds = [100] if large else range(100, 108)
+    rows = ([seed, count_recovered(*sizes, seed)] for seed in seeds)
+    print_table(["Seed", f"Recovered of {sizes[0]:,}"], rows)
+
+
+if __name__ == "__main__":
+    main(__doc__, speed, recovery)
