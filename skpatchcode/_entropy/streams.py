@@ -58,9 +58,7 @@ class Reader:
         # A Huffman code spends at least a bit on a symbol.
         symbols = inflate.decompress(data, 8 * len(data) + 1)
         if not inflate.eof:
-            raise ValueError(
-                "its codes are truncated, or inflate more than valid codes can"
-            )
+            raise ValueError("its codes are truncated, or inflate more than is valid")
         self._rest = {
             "symbols": np.frombuffer(symbols, np.uint8),
             "bits": np.unpackbits(np.frombuffer(inflate.unused_data, np.uint8)),

@@ -172,9 +172,8 @@ class InterestPointDetector(PerImageStep):
         check_n_jobs(self.n_jobs)
 
     def _allows_nan(self) -> bool:
-        if not isinstance(
-            self.background, BaseEstimator
-        ):  # repr calls this, unchecked.
+        # repr reads the tags, so this runs before the parameters have been checked.
+        if not isinstance(self.background, BaseEstimator):
             return self.background is None
         return get_tags(self.background).input_tags.allow_nan
 
