@@ -10,8 +10,8 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
-from skimage.data import astronaut, camera
+from PIL import Image, ImageCms
+from skimage.data import astronaut, camera, coins
 
 from skpatchcode import SparseInpainter
 from skpatchcode.cli import main
@@ -337,3 +337,33 @@ def test_stacks_written_to_one_file_are_all_there(run):
         tifffile.imwrite(f"in/{name}.tif", HYPERSTACK, imagej=True)
     run(f"{DENOISE} in -o all.tif")
     assert tifffile.imread("all.tif").shape == (12, *GREY.shape)
+
+
+def test_a_saved_picture_is_one_image_in_each_command(run):
+    np.save("a.npy", coins())
+    np.save("mask.npy", np.eye(*coins().shape))
+    for command in DENOISE, "inpaint --mask mask.npy", "encode", "points":
+        assert run(f"{command} a.npy -o {command[:6]}")["images"] == 1
+    assert run("compare a.npy encode")["images"] == 1
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "webp"])
+@pytest.mark.parametrize(
+    ("name", "mode", "space"),
+    [
+        ("a.png", "P", b"RGB "),
+        ("a.png", "L", b"GRAY"),
+        ("a.png", "RGB", b"RGB "),
+        ("a.jpg", "L", b"RGB "),
+        ("a.jpg", "CMYK", b"CMYK"),
+        ("a.tif", "RGB", b"GRAY"),
+    ],
+)
+def test_a_profile_is_kept_only_if_it_suits_the_file(run, name, mode, space, suffix):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profile = srgb[:16] + space + srgb[20:]
+    Image.fromarray(GREY).convert(mode).save(name, icc_profile=profile)
+    run(f"{DENOISE} {name} -o out.{suffix}")
+    with Image.open(f"out.{suffix}") as picture:
+        suits = space == {"L": b"GRAY", "RGB": b"RGB "}[picture.mode]
+        assert picture.info.get("icc_profile") == (profile if suits else None)

@@ -95,9 +95,24 @@ def _is_one_image(array: np.ndarray, has_labels: bool) -> bool:
         case (height, width) if height == width:
             side = math.isqrt(width)  # It may be as many images as each has pixels.
             return side**2 != width or not _is_closer(array, (1, side), (0, 1), 0.5)
-        case (height, width):
-            return not (_factorings(height) or _factorings(width))
+        case (height, width) if _factorings(height) or _factorings(width):
+            return not _square(width) and _is_picture(array)
+        case (_, _):  # Neither side can be the length of a flattened image.
+            return True
     return array.ndim == 1 or array.shape[2:] in ((1,), (3,))
+
+
+def _is_picture(matrix: np.ndarray) -> bool:
+    """Tell whether near pixels are more alike than far ones, down and across.
+
+    In a flattened image of width W, pixels W apart are neighbours too. So each divisor
+    of a side is tried as the far distance.
+    """
+    return all(
+        _is_closer(matrix, (axis, 2), (axis, lag), 1)
+        for axis, side in enumerate(matrix.shape)
+        for lag in [side // 2, *(n for n in range(8, side // 2) if side % n == 0)]
+    )
 
 
 def _is_doubtful(array: np.ndarray, matlab: bool) -> bool:

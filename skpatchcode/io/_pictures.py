@@ -90,7 +90,7 @@ def _tags(picture: Image.Image) -> dict[str, object]:
     info = picture.info
     if min(info.get("dpi", [0])) > 0:
         tags = {"resolution": tuple(map(float, info["dpi"])), "resolutionunit": 2}
-    if info.get("icc_profile") and picture.mode != "CMYK":
+    if info.get("icc_profile"):
         tags["iccprofile"] = info["icc_profile"]
     if info.keys().isdisjoint({"exif", "xmp", "Raw profile type exif"}):
         return tags

@@ -87,7 +87,7 @@ class Stack:
             raise ParameterError(message, n_channels, as_gray=True)
         weights = _LUMINANCE.astype(np.promote_types(self.dtype, np.float32))
         grey = quantise(np.einsum("...c,c", self.pixels, weights), self.dtype)
-        tags = self.tags | {"description": None, "iccprofile": None}  # Made for colour.
+        tags = self.tags | {"description": None}  # It would still count three channels.
         return replace(self, pixels=grey[..., None], tags=tags)
 
 

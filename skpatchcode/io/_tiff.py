@@ -1,8 +1,7 @@
 """Reading and writing TIFF files."""
 
+import json
 import os
-import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -13,36 +12,22 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage, TiffPageSeries
 
 from ._limits import check_bytes, check_parts, check_picture
 from ._stack import Stack, full_scale, grey_if_neutral, quantise
+from ._tiff_series import count_pages, open_series, page_axes
 
 #: GeoTIFF's pixel size, place on Earth and no-data value.
 _GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 42113)
-# The tags in which like pages differ.
-_OWN_TAGS = ("StripOffsets", "PageNumber")
-# The bytes in the header of a page with 15 tags; ImageJ and tifffile write fewer.
-_HEADER = 2 + 15 * 12 + 4
 
 
 def read_tiff(path: Path) -> list[Stack]:
     """Return the full-size pages, as stored: their orientation is among their tags."""
-    # These formats would have tifffile read further files, or guess where pages lie.
-    with tifffile.TiffFile(
-        path, is_ome=False, is_mmstack=False, is_scanimage=False
-    ) as tiff:
-        parts = [
-            (page, part)
-            for page, part in _parts(tiff)
-            if not (page.is_reduced or page.is_mask)
-        ]
-        if not parts:
+    with open_series(path) as found:
+        if not found:
             raise ValueError("it has no full-size page")
-        for page, _ in parts:
+        for page in (series.keyframe for series in found):
             check_picture(path, (page.imagelength, page.imagewidth))
-        check_parts(path, sum(part.size // page.size for page, part in parts))
-        check_bytes(path, sum(part.nbytes * _growth(page) for page, part in parts))
-        return [
-            replace(_stack(page, part.asarray()), axes=_axes(page, part))
-            for page, part in parts
-        ]
+        check_parts(path, sum(map(count_pages, found)))
+        check_bytes(path, sum(x.nbytes * _growth(x.keyframe) for x in found))
+        return list(map(_stack, found, _descriptions(found)))
 
 
 def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
@@ -80,61 +65,14 @@ def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
                 file.seek(0, os.SEEK_END)
 
 
-def _parts(tiff: tifffile.TiffFile) -> list[tuple[TiffPage, TiffPage | TiffPageSeries]]:
-    """Return the runs of like pages, each with the page that describes it."""
-    if (count := (tiff.imagej_metadata or {}).get("images", 1)) > 1:
-        run = tiff.series[0]
-        spare = tiff.filehandle.size - run.nbytes
-        # There is room for the pages' headers and no more, so they need no reading.
-        if run.kind == "imagej" and spare < run.keyframe.nbytes + _HEADER * count:
-            return [(run.keyframe, run)]
-        if run.kind != "imagej" and len(tiff.pages) == 1 and spare > 2 * run.nbytes:
-            raise ValueError("it breaks off within its stack")
-    check_parts("it", len(tiff.pages))
-    # The last page links to nothing. At a broken link, tifffile only logs.
-    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-    if tiff.filehandle.read(4) != bytes(4):
-        raise ValueError(f"it breaks off after {len(tiff.pages)} pages")
-    # Without metadata, tifffile's series reorder pages, and drop half-size ones.
-    if tiff.is_shaped or tiff.is_imagej or tiff.is_stk:
-        if sum(run.size // run.keyframe.size for run in tiff.series) >= len(tiff.pages):
-            return [(run.keyframe, run) for run in tiff.series]
-    elif len(tiff.pages) > 2 and tiff.is_uniform and tiff.pages.first.is_contiguous:
-        with suppress(RuntimeError):  # "Uniform" is a guess from four pages.
-            if _are_alike(run := tiff.series[0]):
-                return [(run.keyframe, run)]
-    tiff.pages.useframes = False
-    return [(page, page) for page in (frame.aspage() for frame in tiff.pages)]
-
-
-def _are_alike(run: TiffPageSeries) -> bool:
-    """Tell whether the later pages are evenly spaced, and have the same short tags.
-
-    Comparing their bytes is far quicker than parsing them. The first page may have more
-    tags, and ``is_uniform`` has compared it with the second.
-    """
-    pages = [page for page in run.pages if page][1:]
-    model, places = pages[0].aspage(), [0, 1]  # These bytes count the tags.
-    size = model.parent.tiff.tagsize
-    for tag in model.tags.values():
-        if tag.name not in _OWN_TAGS and 0 < tag.valueoffset - tag.offset < size:
-            places += range(tag.offset - model.offset, tag.offset - model.offset + size)
-    file = np.memmap(model.parent.filehandle.path, mode="r")
-    tags = file.take(np.add.outer([page.offset for page in pages], places), mode="clip")
-    is_even = len(set(np.diff([page.dataoffsets[0] for page in pages]))) == 1
-    return is_even and model.colormap is None and bool((tags == tags[0]).all())
-
-
-def _axes(page: TiffPage, part: TiffPage | TiffPageSeries) -> dict[str, int]:
-    """Return the axes that a run's pages go through. Unnamed ones get numbers."""
-    if page.is_ome and (order := re.search(r'Order="XY(\w+)"', page.description)):
-        sizes = dict(re.findall(r'\bSize([ZCT])="(\d+)"', page.description))
-        return {x: int(sizes[x]) for x in order[1][::-1] if sizes.get(x, "1") != "1"}
-    lengths = part.shape[: part.ndim - page.ndim]
-    return {
-        x if x in "ZC" else str(i): n
-        for i, (x, n) in enumerate(zip(part.axes, lengths, strict=False))
-    }
+def _descriptions(found: list[TiffPageSeries]) -> list[str]:
+    """Return the texts that give the series their axes when they are written back."""
+    if found[0].kind in ("ome", "scn"):  # Their XML refers to the pages by number.
+        numbers = [page.index for series in found for page in series if page]
+        if numbers != list(range(len(numbers))):
+            return [json.dumps({"shape": x.shape, "axes": x.axes}) for x in found]
+    # A truncated stack has a single header, but we write one for each page.
+    return [x.keyframe.description.replace(', "truncated": true', "") for x in found]
 
 
 def _growth(page: TiffPage) -> int:
@@ -142,8 +80,9 @@ def _growth(page: TiffPage) -> int:
     return 3 if page.photometric == PHOTOMETRIC.PALETTE else 1
 
 
-def _stack(page: TiffPage, values: np.ndarray) -> Stack:
-    """Turn the values of pages that are like this one into images."""
+def _stack(series: TiffPageSeries, description: str) -> Stack:
+    """Read the pages of a series as images."""
+    page, values = series.keyframe, series.asarray()
     if values.dtype.kind == "c":
         raise ValueError("its values are complex. Save their magnitude instead")
     n_planes, _, height, width, n_samples = page.shaped
@@ -170,16 +109,15 @@ def _stack(page: TiffPage, values: np.ndarray) -> Stack:
     places = [page.tags[code] for code in _GEOTIFF if code in page.tags]
     tags = {
         "orientation": page.tags.valueof("Orientation"),
+        "iccprofile": page.iccprofile,
         "planarconfig": "separate" if n_planes > 1 else "contig",
         "extratags": [(x.code, x.dtype, x.count, x.value, True) for x in places],
     }
     if page.photometric not in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED):
-        # It holds the axes and their spacing. Each page will be written with a header.
-        tags["description"] = page.description.replace(', "truncated": true', "")
-        tags["iccprofile"] = page.iccprofile
+        tags["description"] = description  # It must match the samples that we write.
     if min(page.resolution) > 0:
         tags |= {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
-    return replace(stack, pixels=colours, tags=tags)
+    return replace(stack, pixels=colours, tags=tags, axes=page_axes(series))
 
 
 def _colours(page: TiffPage, pixels: np.ndarray) -> np.ndarray:

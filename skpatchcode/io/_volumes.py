@@ -1,9 +1,12 @@
 """Signals and volumes: samples with one or three axes, where images have two."""
 
 import math
+from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 
+from .._core.images import Images
 from ._array_files import ArrayFile
 from ._limits import FileError
 from ._stack import Stack, merge
@@ -43,12 +46,23 @@ def picture_volumes(files: dict[str, list[Stack]]) -> list[tuple[str, np.ndarray
     return [(name, x) for name, own in files.items() for x in _volumes(name, own)]
 
 
-def _volumes(name: str, stacks: list[Stack]) -> np.ndarray:
-    pages, axes = merge({name: stacks}), stacks[0].axes
-    if len({page.shape for page in pages}) > 1:
-        raise FileError(f"The slices from {name} on differ in size, so are no volume.")
-    if math.prod(axes.values()) != len(pages) or not axes:
-        return np.asarray(pages)[None]
+def _volumes(name: str, stacks: list[Stack]) -> Iterator[np.ndarray]:
+    """Yield the volumes of each stack that has axes. Other pages are slices of one."""
+    for has_axes, run in groupby(stacks, _has_axes):
+        for part in [[stack] for stack in run] if has_axes else [list(run)]:
+            pages = merge({name: part})
+            if len({page.shape for page in pages}) > 1:
+                raise FileError(
+                    f"The slices from {name} on differ in size, so are no volume."
+                )
+            yield from _arranged(pages, part[0].axes if has_axes else {"Z": len(pages)})
+
+
+def _has_axes(stack: Stack) -> bool:
+    return math.prod(stack.axes.values()) == len(stack.pixels) > 1
+
+
+def _arranged(pages: Images, axes: dict[str, int]) -> np.ndarray:
     # Depth is Z, or else the last axis but C. Any others, such as time, count volumes.
     array, names = np.reshape(pages, (*axes.values(), *pages[0].shape)), list(axes)
     if "C" in names and len(names) > 1 and pages[0].ndim == 2:

@@ -40,11 +40,12 @@ def write_file(path: Path, stacks: list[Stack]) -> None:
     if suffix in ARRAY_SUFFIXES:
         write_arrays(path, _as_arrays(suffix, [stack.over_white() for stack in stacks]))
         return
+    stacks = [_with_valid_profile(_rounded(stack), suffix) for stack in stacks]
     with replacing(path) as file:
         if suffix in TIFF:
-            write_tiff(file, list(map(_rounded, stacks)))
+            write_tiff(file, stacks)
         else:
-            file.write(_picture(_PILLOW[suffix], _rounded(stacks[0])))
+            file.write(_picture(_PILLOW[suffix], stacks[0]))
 
 
 def write_arrays(path: Path, values: Images) -> None:
@@ -133,6 +134,15 @@ def _rounded(stack: Stack) -> Stack:
     if stack.dtype == bool and (pixels.shape[3] > 1 or stack.alpha is not None):
         return replace(Stack.of(pixels * np.uint8(255)), alpha=stack.alpha)
     return replace(stack, pixels=pixels)
+
+
+def _with_valid_profile(stack: Stack, suffix: str) -> Stack:
+    """Drop an ICC profile that is for another colour space than the file will have."""
+    is_rgb = stack.pixels.shape[3] == 3 or suffix == ".webp"  # WebP has no grey.
+    space = (stack.tags.get("iccprofile") or b"")[16:20]  # ICC.1, section 7.2.6.
+    if space in (b"", b"RGB " if is_rgb else b"GRAY"):
+        return stack
+    return replace(stack, tags=stack.tags | {"iccprofile": None})
 
 
 def _picture(form: str, stack: Stack) -> bytes | bytearray:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.io import savemat
-from skimage.data import camera
+from skimage.data import camera, coffee, coins, text
 
 from skpatchcode.io import list_variables, load_dataset, load_images
 
@@ -361,3 +361,24 @@ def test_each_indexed_image_takes_its_own_colours(mat, noise):
 def test_octaves_accented_labels(octave, tmp_path):
     octave("A = ones(5, 6, 1, 3); y = char('café', 'été', 'ü'); save -v7 a.mat")
     assert load_dataset(tmp_path / "a.mat").target.tolist() == ["café", "été", "ü"]
+
+
+@pytest.mark.parametrize("sigma", [0, 20])
+@pytest.mark.parametrize(
+    "picture",
+    [coins(), coins().T, coffee()[..., 1], camera()[100:190, 180:300], text()],
+)
+def test_a_picture_whose_rows_are_no_squares_is_one_image(mat, npz, picture, sigma):
+    picture = picture + np.random.default_rng(0).normal(0, sigma, picture.shape)
+    for write in mat, npz:
+        assert_same(load_images(write(A=picture)), picture[None])
+
+
+@pytest.mark.parametrize("step", [0, 1, 37])
+@pytest.mark.parametrize("source", [camera(), coffee()])
+def test_flattened_frames_are_not_one_picture(npz, source, step):
+    corners = 100 + np.arange(300) * step % 250
+    frames = np.array([source[y : y + 24, 200:220].ravel() for y in corners])
+    for matrix in frames, frames.T:
+        with pytest.raises(ValueError, match="several ways"):
+            load_images(npz(X=matrix))
