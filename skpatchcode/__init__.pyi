@@ -3,6 +3,7 @@ from . import interest as interest
 from . import io as io
 from . import metrics as metrics
 from . import plotting as plotting
+from ._core.errors import ParameterError as ParameterError
 from ._core.patches import Patches as Patches
 from ._features.pooled import PooledPatchFeatures as PooledPatchFeatures
 from ._features.stacked import StackedPatchFeatures as StackedPatchFeatures

@@ -17,7 +17,7 @@ from ._compare import compare
 from ._decode import decode
 from ._encode import encode
 from ._gui import gui
-from ._messages import PROBLEMS, complain
+from ._messages import USER_ERRORS, print_problem
 from ._options import with_groups
 from ._points import points
 from ._restore import denoise, inpaint
@@ -53,14 +53,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a file's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: complain(
+        warnings.showwarning = lambda message, *_, **__: print_problem(
             "warning", getattr(message, "__cause__", None) or message
         )
         try:
             return app(arguments, prog_name="skpatchcode", standalone_mode=False) or 0
         except typer.TyperException as error:
-            complain("error", " ".join(error.format_message().splitlines()))
+            print_problem("error", " ".join(error.format_message().splitlines()))
             return error.exit_code
-        except PROBLEMS as error:
-            complain("error", error)
+        except USER_ERRORS as error:
+            print_problem("error", error)
             return 1

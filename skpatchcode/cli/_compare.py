@@ -17,7 +17,7 @@ def compare(
         list[Path],
         typer.Argument(metavar="OTHER...", help="Images, or files of codes."),
     ],
-    reading: o.Reading,
+    reading: o.InputOptions,
     dictionary: o.OmittedAtoms = None,
     as_json: o.Json = False,
     progress: o.Progress = None,

@@ -24,7 +24,7 @@ _LEARNERS = {
 
 
 @dataclass(frozen=True)
-class Sparsity:
+class EncoderOptions:
     """The options that go to whichever encoder has their parameters."""
 
     ratio: Annotated[
@@ -73,8 +73,8 @@ def encode(
             "-o",
         ),
     ],
-    sparsity: Sparsity,
-    reading: o.Reading,
+    sparsity: EncoderOptions,
+    reading: o.InputOptions,
     bpp: Annotated[
         float | None, option("The most bits per pixel, for the whole file.", "Size")
     ] = None,
@@ -159,14 +159,12 @@ def encode(
     progress: o.Progress = None,
 ) -> int:
     """Code images, save the codes, and report their size and quality."""
-    from .._core.parameters import check_patch_size
     from .._core.patches import join_patches
-    from .._steps.codec import ENCODERS
+    from ..base import ENCODERS
+    from ..io import PICTURE_SUFFIXES
     from ..io._codes import count_bytes
-    from ..io._folders import PICTURE_SUFFIXES
-    from ..metrics._quality import decibels
     from ._batches import Batches
-    from ._files import Files, check_free, read_atoms
+    from ._files import InputFiles, check_output, read_atoms
     from ._rate_control import code_to_quality, code_to_size, measure_codes
 
     if encoder not in ENCODERS:
@@ -214,10 +212,10 @@ def encode(
             f"{output} would hold codes, not images. Name it .spc, then decode it.",
             param_hint="--output",
         )
-    files = Files(source, reading)
-    check_free(output, force, [*files.inputs, dictionary])
+    files = InputFiles(source, reading)
+    check_output(output, force, [*files.inputs, dictionary])
     batches = Batches(files, progress)
-    images = batches.blanks
+    images = batches.placeholders
 
     is_omp, source_of_atoms = encoder == "omp", None
     limits = {"selection": "residual"} | limits if is_omp else limits
@@ -238,8 +236,7 @@ def encode(
             n_components=atoms, sampling=sampling, n_candidates=candidates
         )
         source_of_atoms = getattr(spc, _LEARNERS[learner or "random"])(**settings)
-    sides, strides = check_patch_size(size, stride)
-    batches.require(sides, strides)
+    batches.require(size, stride)
     metadata = batches.describe()
     method = spc.InterestPointDetector(n_jobs=jobs) if chop == "points" else chop
     codec = spc.make_codec(
@@ -258,7 +255,7 @@ def encode(
     learns = not (is_omp and (dictionary or learner == "dct"))
     # The quantiser learns nothing, and fitting it would cost a pass of the encoder.
     steps = codec[: len(codec) - is_quantized]
-    steps.fit(batches.sample(sides[0], seed) if learns else batches.get(0))
+    steps.fit(batches.sample(size, seed) if learns else batches.get(0))
     steps[-1].set_params(verbose=progress and len(batches) == 1)
     start = time.perf_counter()
     if bpp is not None:
@@ -271,11 +268,11 @@ def encode(
     else:
         parts = list(map(codec.transform, batches))
     seconds = time.perf_counter() - start
-    snr, snrl = map(decibels, measure_codes(codec, batches, parts, [0, 2]))
+    quality = measure_codes(codec, batches, parts)
     codes = join_patches(parts)
     del parts
 
-    check_free(output, force)  # Again: the work may have taken a while.
+    check_output(output, force)  # It may have been created meanwhile.
     if is_export:
         spc.io.export_mat(output, codes, codec)
     else:
@@ -293,8 +290,8 @@ def encode(
             "patches": codes.data.shape[0],
             "compression_ratio": spc.metrics.compression_ratio(codes),
             "storage_ratio": spc.metrics.storage_ratio(codes),
-            "snr": snr,
-            "snrl": snrl,
+            "snr": quality.snr,
+            "snrl": quality.snrl,
             "seconds_per_image": seconds / len(codes),
             "atoms_from": str(dictionary or origin),
         },

@@ -2,69 +2,61 @@
 
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
-import skpatchcode as spc
-
-from .._core.images import Images
 from .._core.levels import white_level
-from ..io._stack import merge
-from ..metrics._quality import decibels, measure
-from ._files import CodedFiles, Files, pair_names
-from ._options import Reading
+from ..io import CodedFiles, Images, is_codes_file, merge_stacks
+from ..metrics import RunningSNR, compression_ratio, storage_ratio
+from ._files import InputFiles, pair_names
+from ._options import InputOptions
 
 
 def measure_against(
     reference: Path,
     path: Path,
-    reading: Reading,
+    reading: InputOptions,
     progress: bool | None,
     dictionary: Path | None,
 ) -> dict[str, object]:
-    """Return the quality of some images, and the size of any codes that they are."""
-    originals, sizes = Files(reference, reading, path), {}
-    other: Files | CodedFiles
-    if spc.io.is_codes_file(path):
-        other = CodedFiles(path, bool(progress), dictionary)
+    """Return the quality of some images, and their size if they are a file of codes."""
+    originals, sizes = InputFiles(reference, reading, path), {}
+    other: InputFiles | CodedFiles
+    if is_codes_file(path):
+        other = CodedFiles(path, dictionary, progress=bool(progress))
         n_bytes, shapes = path.expanduser().stat().st_size, other.patches.image_shapes
         sizes = {
             "bytes": n_bytes,
             "bits_per_pixel": 8 * n_bytes / int(shapes.prod(axis=1).sum()),
-            "compression_ratio": spc.metrics.compression_ratio(other.patches),
-            "storage_ratio": spc.metrics.storage_ratio(other.patches),
+            "compression_ratio": compression_ratio(other.patches),
+            "storage_ratio": storage_ratio(other.patches),
         }
     else:
-        other = Files(path, Reading(gray=reading.gray))
-    norms: dict[int, list[np.ndarray]] = {0: [], 2: []}  # Plain, and Laplacian.
+        other = InputFiles(path, InputOptions(gray=reading.gray))
+    quality = RunningSNR()
 
-    def add(wanted: Images, got: Images, source: Path) -> None:
+    def add(wanted: Images, got: Images, source: Path, unit: float = 1) -> None:
         if not sizes:
             _check_units(wanted, got, source)
-        # So that 16-bit files do not outweigh 8-bit ones. Powers of two are exact.
-        unit = 2.0 ** (8 * wanted[0].itemsize) if wanted[0].dtype.kind in "iu" else 1
         try:
-            for n_filtered, parts in norms.items():
-                parts.append(measure(wanted, got, n_filtered=n_filtered) / unit)
+            quality.update(wanted, got, unit=unit)
         except ValueError as error:
             raise ValueError(f"{source} cannot be compared. {error}") from None
 
     if originals.is_folder and other.is_folder:
         pairs = pair_names(originals.names, other.names, path)
         for name, own in tqdm(pairs.items(), unit="file", disable=not progress):
-            add(
-                merge({name: originals.read(name)}),
-                merge({own: other.read(own)}),
-                path / own,
-            )
+            stacks, got = originals.read(name), merge_stacks({own: other.read(own)})
+            # Each file counts on its own scale, or 16 bits would outweigh 8.
+            dtype, *others = {stack.dtype for stack in stacks}
+            unit = 256**dtype.itemsize if dtype.kind in "iu" and not others else 1
+            add(merge_stacks({name: stacks}), got, path / own, unit)
     else:
         add(originals.read_all(), other.read_all(), path)
-    plain, filtered = map(np.hstack, norms.values())
     return {
         "file": str(path),
-        "images": plain.shape[1],
-        "snr": decibels(plain),
-        "snrl": decibels(filtered),
+        "images": quality.n_images,
+        "snr": quality.snr,
+        "snrl": quality.snrl,
         **sizes,
     }
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import typer
 
-from .._core.errors import ParameterError, as_python
-from ._options import OPTIONS, option_for
+from .. import ParameterError
+from .._core.errors import as_python
+from ._options import OPTION_NAMES, option_for
 
-#: What is reported in a line, where anything else is a bug and gets its traceback.
-PROBLEMS = (ValueError, OSError, MemoryError)
+#: The errors that are reported in one line. Any other is a bug, and gets its traceback.
+USER_ERRORS = (ValueError, OSError, MemoryError)
 
 _FORMATS = {
     "snr": ("SNR", "{:.2f} dB"),
@@ -31,13 +32,13 @@ def report(results: dict[str, Any] | list[dict[str, Any]], as_json: bool) -> Non
         typer.echo("\n\n".join(map(_block, blocks)))
 
 
-def complain(heading: str, problem: object) -> None:
+def print_problem(heading: str, problem: object) -> None:
     """Print a problem in one line, with options in place of parameters' names."""
     if isinstance(problem, OSError) and problem.filename:
         problem = f"{problem.filename}: {problem.strerror}."
     elif isinstance(problem, MemoryError):
         problem = f"Out of memory. Pass fewer or smaller images. {problem}"
-    elif isinstance(problem, ParameterError):  # No option takes None.
+    elif isinstance(problem, ParameterError):  # "or None" is no advice for an option.
         values = ("" if str(x) == " or None" else x for x in problem.values)
         error = ParameterError(problem.template, *values, **problem.settings)
         problem = error.worded(_as_option)
@@ -45,7 +46,7 @@ def complain(heading: str, problem: object) -> None:
 
 
 def _as_option(name: str, value: object) -> str:
-    if option_for(name) not in OPTIONS:
+    if option_for(name) not in OPTION_NAMES:
         return as_python(name, value)
     flag = "--" + option_for(name).replace("_", "-")
     text = "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
@@ -56,9 +57,9 @@ def _block(result: dict[str, Any]) -> str:
     lines = []
     for key, value in result.items():
         plain = "{:.4g}" if isinstance(value, float) else "{}"
-        label, form = _FORMATS.get(key, (key.replace("_", " "), plain))
+        label, template = _FORMATS.get(key, (key.replace("_", " "), plain))
         if value is not None:
-            lines.append(f"{label:<18} {_printable(form.format(value))}")
+            lines.append(f"{label:<18} {_printable(template.format(value))}")
     return "\n".join(lines)
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 #: The names of all the commands' options.
-OPTIONS: set[str] = set()
+OPTION_NAMES: set[str] = set()
 _RENAMED = {
     "as_gray": "gray",
     "compression_ratio": "ratio",
@@ -52,7 +52,7 @@ def with_groups(command: Callable[..., object]) -> Callable[..., object]:
             else [own[name]]
         )
     ]
-    OPTIONS.update(parameter.name for parameter in parameters)
+    OPTION_NAMES.update(parameter.name for parameter in parameters)
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return run
 
@@ -69,7 +69,7 @@ def parse_sizes(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
-def _bars_if_watched(wanted: bool | None) -> bool:
+def _default_progress(wanted: bool | None) -> bool:
     return sys.stderr.isatty() if wanted is None else wanted
 
 
@@ -102,7 +102,7 @@ Json = Annotated[bool, option("Print the results as JSON.", None, "--json")]
 Progress = Annotated[
     bool | None,
     option(
-        "Show progress bars.", show_default="in a terminal", callback=_bars_if_watched
+        "Show progress bars.", show_default="in a terminal", callback=_default_progress
     ),
 ]
 Seed = Annotated[int, option("Seeds the drawing of atoms.", min=0, max=2**32 - 1)]
@@ -124,7 +124,7 @@ SavedAtoms = Annotated[
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputOptions:
     """How to read the input."""
 
     variable: Annotated[

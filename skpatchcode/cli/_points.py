@@ -16,7 +16,7 @@ from ._options import option
 
 def points(
     source: o.Input,
-    reading: o.Reading,
+    reading: o.InputOptions,
     output: Annotated[
         Path | None,
         option("A CSV file.", None, "--output", "-o", show_default="stdout"),
@@ -46,30 +46,28 @@ def points(
 ) -> int:
     """List interest points, strongest first. Images, rows and columns count from 0."""
     from ..io._atomic import replacing
-    from ._files import Files, check_free, for_each
+    from ._files import InputFiles, check_output, for_each
 
-    files = Files(source, reading)
+    files = InputFiles(source, reading)
     if output:
-        check_free(output, force, files.inputs)
+        check_output(output, force, files.inputs)
     model = getattr(spc.interest, f"{background}Background")() if background else None
     if model is not None and "random_state" in model.get_params():
         model.set_params(random_state=0)
-    detector = spc.InterestPointDetector(
-        model, selection=selection, max_points=max_points
-    )
+    detector = spc.InterestPointDetector(model, selection=selection)
     if fraction is not None:
         detector.set_params(fraction=fraction)
-    found = []
+    found: list[dict[str, Any]] = []
 
     def detect(name: str) -> None:
         images = (x for stack in files.read(name) for x in stack.over_white().images)
-        for own in list(map(detector.detect, images)):
-            places, scores = own.points.tolist(), own.scores.tolist()
-            found.append({"file": name, "points": places, "scores": scores})
+        found.extend(
+            [{"file": name, **_detect(detector, x, max_points)} for x in images]
+        )
 
     status = for_each(files.names, detect, progress)
     if output:
-        check_free(output, force)  # Again: the work may have taken a while.
+        check_output(output, force)  # It may have been created meanwhile.
         with replacing(output) as file:
             file.write(_table(found).encode())
         n_points = sum(len(own["points"]) for own in found)
@@ -81,6 +79,24 @@ def points(
     else:
         typer.echo(_table(found), nl=False)
     return status
+
+
+def _detect(
+    detector: "spc.InterestPointDetector", image: Any, max_points: int | None
+) -> dict[str, list[Any]]:
+    """Return the strongest points and their scores, with none on a missing pixel."""
+    import numpy as np
+    from sklearn.utils import get_tags
+
+    from ..io._fill import fill_missing
+
+    takes_nan = get_tags(detector).input_tags.allow_nan
+    found = detector.detect(image if takes_nan else fill_missing(image))
+    is_valid = ~np.isnan(np.atleast_3d(image)[tuple(found.points.T)]).any(axis=1)
+    return {
+        "points": found.points[is_valid][:max_points].tolist(),
+        "scores": found.scores[is_valid][:max_points].tolist(),
+    }
 
 
 def _table(found: list[dict[str, Any]]) -> str:

@@ -7,11 +7,11 @@ from functools import lru_cache
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._core.errors import ParameterError
+from .. import ParameterError, Patches
 from .._core.levels import value_range
-from .._core.patches import Patches, join_patches
-from .._steps.encoders.base import Encoder
-from ..metrics._quality import measure
+from .._core.patches import join_patches
+from ..base import Encoder
+from ..metrics import RunningSNR
 from ._batches import Batches
 
 #: The PSNR of a default ``encode``, whose peak is the width of the images' range.
@@ -26,7 +26,7 @@ def code_to_size(
     codec: Pipeline, batches: Batches, bpp: float, count_bytes: Callable[[Patches], int]
 ) -> list[Patches]:
     """Return the codes of the largest file within a cap, and set the codec to them."""
-    cap = bpp * sum(math.prod(image.shape[:2]) for image in batches.blanks) / 8
+    cap = bpp * sum(math.prod(image.shape[:2]) for image in batches.placeholders) / 8
 
     def find_excess(codes: list[Patches]) -> float:
         return math.log(count_bytes(join_patches(codes)) / cap)
@@ -52,19 +52,20 @@ def code_to_quality(codec: Pipeline, batches: Batches) -> list[Patches]:
     allowed = (np.ptp(ranges) or 1) * 10 ** (-DEFAULT_PSNR / 20) * math.sqrt(sum(sizes))
 
     def excess(codes: list[Patches]) -> float:
-        errors = measure_codes(codec, batches, codes, [0])[0, 1]
-        return math.log(max(np.hypot.reduce(errors) / allowed, 1e-9))
+        return math.log(max(measure_codes(codec, batches, codes).error / allowed, 1e-9))
 
     one_decibel = math.log(10) / 20
     return _search(codec, batches, excess, _USUAL_BPP, -_ERROR_POWER, one_decibel)[0]
 
 
 def measure_codes(
-    codec: Pipeline, batches: Batches, codes: list[Patches], n_filtered: list[int]
-) -> np.ndarray:
-    """Return ``measure``'s norms of all the images, for each of ``n_filtered``."""
-    pairs = zip(batches, map(codec.inverse_transform, codes), strict=True)
-    return np.dstack([[measure(*x, n_filtered=n) for n in n_filtered] for x in pairs])
+    codec: Pipeline, batches: Batches, codes: list[Patches]
+) -> RunningSNR:
+    """Decode each batch's codes, and compare them with its images."""
+    quality = RunningSNR()
+    for images, own in zip(batches, codes, strict=True):
+        quality.update(images, codec.inverse_transform(own))
+    return quality
 
 
 def _search(
@@ -75,28 +76,28 @@ def _search(
     slope: float,
     tolerance: float,
 ) -> tuple[list[Patches], float]:
-    """Bring an excess to just under zero, by secants over a parameter's logarithm.
+    """Find the codes that just meet a target, by the secant method.
 
-    It starts from the ratio that ``bpp`` suggests, or from the level that ``fit``
-    chose, with a guess at the ``slope``. If nothing will do, the least excess wins.
+    The excess is the logarithm of the size or error over its target, and the variable
+    is the logarithm of the encoder's sparsity parameter. The search starts from ``bpp``
+    or from the fitted level. If no trial meets the target, the closest is returned.
     """
     at = next(i for i, step in enumerate(codec) if isinstance(step, Encoder))
     chop = lru_cache(1)(lambda i: codec[:at].transform(batches.get(i)))
     encoder, n_channels = codec[at], chop(0).n_channels
-    if (
-        name := encoder.level_parameter
-    ):  # A penalty or a threshold: lower gives more non-zeros.
+    if name := encoder.level_parameter:
+        # It is a penalty or a threshold, so a lower value gives more non-zeros.
         unit, sign = getattr(encoder, f"{name}_"), -1
         low, x, high = -math.log(1e6), 0.0, math.log(1e3)
     else:
         name, unit, sign = "compression_ratio", 1, 1
         # Each image gets a non-zero: without any, its means would be kept more finely.
-        n_pixels = min(math.prod(image.shape[:2]) for image in batches.blanks)
+        n_pixels = min(math.prod(image.shape[:2]) for image in batches.placeholders)
         low, high = min(math.log(1.5 / n_pixels / n_channels), 0.0), 0.0
         x = min(max(math.log(bpp / _BITS / n_channels), low), high)
 
     def code(x: float) -> list[Patches]:
-        # The file's header pays for each digit.
+        # The value is rounded, since each digit takes a byte in the file's header.
         encoder.set_params(**{name: float(f"{unit * math.exp(sign * x):.5g}")})
         return [codec[at:].transform(chop(i)) for i in batches.numbers()]
 

@@ -16,7 +16,7 @@ from ._pictures import Picture, Png
 from ._saver import saver
 from ._settings import Settings
 from ._source import Data
-from ._widgets import Form, button, section
+from ._widgets import ControlGroup, button, section
 from ._work import Progress, Worker
 
 _TILES = {
@@ -31,14 +31,14 @@ _TILES = {
 }
 
 
-class _Request(NamedTuple):
+class _CodecRequest(NamedTuple):
     data: Data
     settings: Settings
     shown: int
     outlined: bool
 
 
-class _View(NamedTuple):
+class _CodecView(NamedTuple):
     """One test image of a run, ready for the page."""
 
     run: Run
@@ -81,7 +81,7 @@ class CodecTab:
     def _add_actions(self) -> list[ui.button]:
         with section("Codes").classes("actions"):
             with ui.element().classes("pair"):
-                self._live = Form(self._changed).switch(
+                self._live = ControlGroup(self._changed).switch(
                     "live", "Follow the controls", value=True
                 )
                 button("Encode", "play_arrow", self._encode)
@@ -99,7 +99,7 @@ class CodecTab:
                     ui.label(label).classes("caption hinted").tooltip(hint)
                     value = ui.label("–").classes("value")
                     self._tiles[name] = value, ui.label().classes("note")
-        self._view_form = form = Form(self._update)
+        self._view_form = form = ControlGroup(self._update)
         with ui.element().classes("pictures enlargeable"):
             self._original = Picture("Original")
             with self._original.tools:
@@ -126,12 +126,12 @@ class CodecTab:
             return
         n_test = self._submitted.dictionary.n_test
         self._view_form.offer(self._shown, data.names[:n_test])
-        request = _Request(data, self._submitted, **self._view_form.values())
+        request = _CodecRequest(data, self._submitted, **self._view_form.values())
         self.worker.want(request._replace(settings=self._controls.settings()))
         if submit:
             self.worker.submit(request)
 
-    def _view(self, request: _Request) -> _View:
+    def _view(self, request: _CodecRequest) -> _CodecView:
         data, settings, shown, outlined = request
         run = self._experiment.encode(data, settings)
         cached = self._atoms_png
@@ -139,7 +139,7 @@ class CodecTab:
             size = settings.dictionary.patch_size
             picture = DictionaryDisplay(run.atoms, patch_size=size).picture()
             self._atoms_png = cached = run.atoms, Png(picture)
-        return _View(
+        return _CodecView(
             run,
             shown,
             run.statistics_of(shown),
@@ -149,7 +149,7 @@ class CodecTab:
             _outlines(run.report.codes[shown]) if outlined else "",
         )
 
-    def _show(self, view: _View) -> None:
+    def _show(self, view: _CodecView) -> None:
         run, dictionary = view.run, view.run.settings.dictionary
         n_test, shape = dictionary.n_test, run.data.images[view.shown].shape
         statistics = view.statistics | {"time": 1000 * run.report.seconds_per_image}

@@ -6,10 +6,10 @@ from dataclasses import fields
 
 from nicegui import ui
 
-from .._steps.codec import ENCODERS
+from ..base import ENCODERS
 from ._settings import DictionarySettings, Settings
 from ._source import Data
-from ._widgets import MAX_CHOICES, Form, Values, button, section
+from ._widgets import MAX_CHOICES, ControlGroup, Values, button, section
 
 _TITLES = {"omp": "OMP", "threshold": "Soft threshold", "cg": "Sparse coding"}
 _METHODS = {"grid": "Grid", "contrast": "Contrast"}
@@ -25,7 +25,7 @@ class Controls:
         self, on_change: Callable[[], None], on_create: Callable[[], None]
     ) -> None:
         self._on_change, self._on_create = on_change, on_create
-        self._form = form = Form(self._changed)
+        self._form = form = ControlGroup(self._changed)
         self._seed, self._n_channels = 0, 1
         with section("Dictionary"):
             self._add_dictionary(form)
@@ -44,16 +44,16 @@ class Controls:
                 form.switch("quantize", "Quantize")
 
     def adapt(self, data: Data) -> None:
-        """Fit the limits to a number of images, and the levels to their units."""
+        """Adapt the controls' limits to the number of images and to their units."""
         count = len(data.images)
         most = min(max(count - 1, 1), MAX_CHOICES)
         self._n_test.limit(min(max(count // 3, 1), 10), 1, most)
-        self._form.set_span(data.span)
+        self._form.set_data_range(data.data_range)
         self._n_channels = math.prod(data.images[0].shape[2:])
         self._limit_iterations()
 
     def settings(self) -> Settings:
-        """Return what the controls say."""
+        """Return the controls' current values."""
         values = self._form.values()
         values["seed"] = self._seed if "sampling" in values else None
 
@@ -69,26 +69,28 @@ class Controls:
         )
 
     def word(self, name: str, value: object) -> str:
-        """Word a parameter as the page does."""
+        """Describe a parameter by the labels that the page shows."""
         if name == "encoder":
             return _TITLES.get(str(value), str(value))
         if name in _WITHOUT_CONTROL:
             return _WITHOUT_CONTROL[name].format(value)
         return self._form.word(name, value)
 
-    def _add_dictionary(self, form: Form) -> None:
+    def _add_dictionary(self, form: ControlGroup) -> None:
         kinds = {"random": "Random", "basis": "DCT", "dct": "Wide DCT", "ksvd": "K-SVD"}
         hint = "Drawn patches, the basis of cosines, any number of cosines, or learned."
         form.toggle("atoms", "Atoms", kinds, hint)
-        self._patch_size = form.knob("patch_size", "Patch size", 8, (2, 32))
+        self._patch_size = form.slider("patch_size", "Patch size", 8, (2, 32))
         hint = "The first images. They never give atoms."
-        self._n_test = form.knob("n_test", "Test images", 1, (1, 1), hint)
+        self._n_test = form.slider("n_test", "Test images", 1, (1, 1), hint)
         with form.only_for("atoms", "dct", "ksvd"):
-            form.knob("n_atoms", "Atom count", 256, _COUNTS)
+            form.slider("n_atoms", "Atom count", 256, _COUNTS)
         with form.only_for("atoms", "ksvd"):
-            form.knob("n_nonzeros", "Non-zeros", 4, (1, 64), "Per patch, in learning.")
+            form.slider(
+                "n_nonzeros", "Non-zeros", 4, (1, 64), "Per patch, in learning."
+            )
         with form.only_for("atoms", "random"):
-            form.knob("n_samples", "Samples", 256, _COUNTS, "Patches to draw.")
+            form.slider("n_samples", "Samples", 256, _COUNTS, "Patches to draw.")
         with form.only_for("atoms", "random", "ksvd"):
             hint = "Whether atoms come from a grid or from contrast peaks."
             form.toggle("sampling", "Method", _METHODS, hint)
@@ -99,29 +101,31 @@ class Controls:
                 create.tooltip("Draw other atoms.")
         with form.only_for("atoms", "random"), form.only_for("reduce", True):
             hint = "Drops near-copies, and samples unlike all the others."
-            form.knob("reduce_to", "Reduce to", 128, _COUNTS, hint)
+            form.slider("reduce_to", "Reduce to", 128, _COUNTS, hint)
 
-    def _add_chopping(self, form: Form) -> None:
+    def _add_chopping(self, form: ControlGroup) -> None:
         form.toggle("method", "Chopping", _METHODS)
         with form.only_for("method", "contrast"):
             hint = "Larger spreads the patches."
-            form.knob("decay", "Decay size", 3, (0.5, 32), hint, step=0.1)
+            form.slider("decay", "Decay size", 3, (0.5, 32), hint, step=0.1)
             hint = "Larger keeps fewer patches."
-            form.knob("threshold", "Threshold", 0.1, _SHARES, hint, step=0.01)
+            form.slider("threshold", "Threshold", 0.1, _SHARES, hint, step=0.01)
 
-    def _add_omp(self, form: Form) -> None:
+    def _add_omp(self, form: ControlGroup) -> None:
         hint = "A budget is for a whole image, and goes to the patches that gain most."
         form.toggle("limit", "Limit", {"patch": "Per patch", "budget": "Budget"}, hint)
         with form.only_for("limit", "patch"):
             hint = "The most non-zeros per patch."
-            self._iterations = form.knob(
+            self._iterations = form.slider(
                 "n_nonzero_coefs", "Max iterations", 4, (1, 64), hint
             )
             hint = f"The share of a patch's norm that may be left. {_SPARSER}"
-            form.knob("max_relative_residual", "Tolerance", 0.1, _SHARES, hint, 0.01)
+            form.slider("max_relative_residual", "Tolerance", 0.1, _SHARES, hint, 0.01)
         with form.only_for("limit", "budget"):
             hint = "Non-zeros per image value."
-            form.knob("compression_ratio", "Budget", 0.05, (0.001, 1), hint, step=None)
+            form.slider(
+                "compression_ratio", "Budget", 0.05, (0.001, 1), hint, step=None
+            )
         rules = {"correlation": "Correlation", "residual": "Residual"}
         hint = "The atom most like the residual, or the one that leaves the least."
         form.toggle("selection", "Selection", rules, hint)
@@ -140,11 +144,11 @@ class Controls:
             self._iterations.limit(4, 1, length)
 
 
-def _add_sparse_coding(form: Form) -> None:
+def _add_sparse_coding(form: ControlGroup) -> None:
     form.level("l1_penalty", "Lambda", 0.3, _SPARSER)
-    form.knob("tol", "Tolerance", 1e-4, (1e-6, 0.1), "Of the convergence.", step=None)
-    form.knob("max_iter", "Max steps", 5000, (1, 20_000), "Per patch.")
+    form.slider("tol", "Tolerance", 1e-4, (1e-6, 0.1), "Of the convergence.", step=None)
+    form.slider("max_iter", "Max steps", 5000, (1, 20_000), "Per patch.")
     hint = f"The share of a code's norm that may be zeroed. {_SPARSER}"
-    form.knob("dumping_factor", "Dumping factor", 0, _SHARES, hint, step=0.01)
+    form.slider("dumping_factor", "Dumping factor", 0, _SHARES, hint, step=0.01)
     hint = "The paper's solver leaves dense codes: raise the dumping factor."
     form.toggle("variant", "Solver", {"orthant": "Exact", "paper": "As printed"}, hint)

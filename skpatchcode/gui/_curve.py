@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from nicegui import events, ui
 
-from .._core.errors import Wording
 from ._experiment import Run
 from ._pictures import enlarge_button
-from ._widgets import Form, Values
+from ._widgets import ControlGroup, Values, Wording
 
 _METRICS = {"snr": "SNR", "snrl": "SNRL"}
 _SIZES = {
@@ -24,13 +23,13 @@ class Point(NamedTuple):
     """What the chart keeps of a run."""
 
     settings: Values
-    #: The names of the settings that a line may follow, the likeliest first.
+    #: The names of the settings that a line may follow, in order of preference.
     levels: list[str]
     statistics: dict[str, float]
 
 
 class Line(NamedTuple):
-    """Points that differ in one setting, in its order."""
+    """Points that differ in one setting only, sorted by that setting."""
 
     level: str
     points: list[Point]
@@ -40,7 +39,7 @@ class Curve:
     """A chart of the runs that had the same test images as the latest."""
 
     def __init__(self, wording: Wording) -> None:
-        self._wording, self._form = wording, Form(self._draw)
+        self._wording, self._form = wording, ControlGroup(self._draw)
         self._by_test_set: dict[str, list[Point]] = defaultdict(list)
         self._points: list[Point] = []
         self._latest: Point | None = None
@@ -60,7 +59,7 @@ class Curve:
     def add(self, run: Run) -> None:
         """Add a run."""
         settings = run.settings
-        # A key of text keeps neither the images nor their upload alive.
+        # The key is text, so that it does not keep the images or the upload in memory.
         self._points = self._by_test_set[
             repr((run.data.source, settings.dictionary.n_test))
         ]
@@ -124,7 +123,7 @@ class Curve:
         )
         if legend != self._entries:
             self._entries = legend
-            with self._legend.clear():  # ECharts' own would scroll, or cover the plot.
+            with self._legend.clear():  # ECharts' legend would cover the plot.
                 for name, colour in legend:
                     ui.label(name).style(f"--line: {colour}")
 
@@ -144,7 +143,7 @@ def join_points(points: list[Point]) -> list[Line]:
         line = max(free, key=lambda each: len(each.points))
         left -= set(map(id, line.points))
         lines.append(line)
-    # The order of their first runs keeps the lines' colours as they grow.
+    # Sorted by their first runs, the lines keep their colours as points are added.
     lines.sort(key=lambda line: points.index(line.points[0]))
     return [
         Line(level, sorted(own, key=lambda point: point.settings[level]))

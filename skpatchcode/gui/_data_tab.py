@@ -13,12 +13,11 @@ from typing import NamedTuple
 
 from nicegui import events, ui
 
-from ..io import MAX_BYTES, list_variables
-from ..io._array_files import ARRAY_SUFFIXES
+from ..io import ARRAY_SUFFIXES, MAX_BYTES, list_variables
 from ..plotting import to_picture
 from ._pictures import Png
 from ._source import Data, Source, Upload, read
-from ._widgets import Form, button, section
+from ._widgets import ControlGroup, button, section
 from ._work import Progress, Worker
 
 _PREVIEWED = 24
@@ -26,23 +25,23 @@ _MAX_FILES = 1000  # The most that Starlette takes in one request.
 _MAX_SIZE = MAX_BYTES - 2**20  # The rest is for the files' names.
 
 
-class _Request(NamedTuple):
+class _ReadRequest(NamedTuple):
     source: Source
-    #: Whether the source is new, so that the layout's controls are not yet its own.
+    #: Whether the source is new, in which case the layout controls are reset for it.
     is_new: bool
 
 
-class _Result(NamedTuple):
+class _ReadResult(NamedTuple):
     """The variables of a new array file, or else images with their thumbnails."""
 
-    request: _Request
+    request: _ReadRequest
     shapes: dict[str, tuple[int, ...]]
     data: Data | None
     thumbnails: list[Png]
 
 
 class DataTab:
-    """Loads images for ``on_data``. Those that it has stay until others are read."""
+    """Loads images for ``on_data``. If reading fails, the earlier images stay."""
 
     def __init__(
         self,
@@ -51,7 +50,7 @@ class DataTab:
         progress: Progress,
         on_data: Callable[[Data | None], None],
     ) -> None:
-        self._on_data, self._form = on_data, Form(self._load)
+        self._on_data, self._form = on_data, ControlGroup(self._load)
         self._uploads = Path(mkdtemp(dir=scratch))
         self._source = Source()
         self._shapes: dict[str, tuple[int, ...]] = {}
@@ -101,7 +100,7 @@ class DataTab:
             if path is not None:
                 button(path.name, "restart_alt", lambda: self._open(path))
 
-    def _add_layout(self, form: Form) -> None:
+    def _add_layout(self, form: ControlGroup) -> None:
         with section("Layout"):
             with ui.element().classes("group") as self._array_controls:
                 self._variable = form.select("variable", "Variable", {})
@@ -151,7 +150,7 @@ class DataTab:
 
     def _open(self, path: Path | None, upload: Upload | None = None) -> None:
         options = {"as_gray": True} if path is None else {}
-        self._worker.submit(_Request(Source(path, options, upload), is_new=True))
+        self._worker.submit(_ReadRequest(Source(path, options, upload), is_new=True))
 
     def _load(self) -> None:
         values = self._form.values()
@@ -165,7 +164,7 @@ class DataTab:
             is_matlab = str(source.path).lower().endswith(".mat")
             is_usual = is_matlab == (options.pop("order") == "F")
             source = replace(source, is_transposed=not is_usual)
-        self._worker.submit(_Request(source, is_new=False))
+        self._worker.submit(_ReadRequest(source, is_new=False))
 
     def _is_flat(self, image_shape: tuple[int, ...] | None) -> bool:
         shape = self._shapes[self._variable.value]
@@ -173,7 +172,7 @@ class DataTab:
             return math.prod(image_shape) in shape
         return len(shape) == 2 and min(shape) > 1
 
-    def _show(self, result: _Result) -> None:
+    def _show(self, result: _ReadResult) -> None:
         if result.request.is_new:
             self._offer(result.request.source, result.shapes)
         if (data := result.data) is None:
@@ -225,14 +224,14 @@ class DataTab:
         return f"{message} The images below stay in use."
 
 
-def _read(request: _Request) -> _Result:
+def _read(request: _ReadRequest) -> _ReadResult:
     path = request.source.path
     if request.is_new and path and (shapes := list_variables(path)):
-        return _Result(request, shapes, None, [])
+        return _ReadResult(request, shapes, None, [])
     data = read(request.source)
     pictures = map(to_picture, data.images[:_PREVIEWED])
     thumbnails = [Png(each, at_least=160, at_most=320) for each in pictures]
-    return _Result(request, {}, data, thumbnails)
+    return _ReadResult(request, {}, data, thumbnails)
 
 
 def _describe(data: Data) -> str:

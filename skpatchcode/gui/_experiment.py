@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .. import Patches, make_codec
-from .._core.images import Images
+from ..io import Images
 from ..metrics import (
     CodecReport,
     bits_per_pixel,
@@ -38,7 +38,7 @@ class Run:
         """Return the statistics of one test image."""
         if len(self.report.codes) == 1:
             return self.statistics
-        pair = [self.data.images[i]], [self.report.rebuilt[i]]
+        pair = [self.data.codable[i]], [self.report.rebuilt[i]]
         return _statistics(self.report.codes[i], snr(*pair), snrl(*pair))
 
 
@@ -58,16 +58,16 @@ class Experiment:
         with images_from(n_test):
             train, atoms = self._learn(data, settings.dictionary)
             codec = make_codec(settings.encoder, dictionary=atoms, **options)
-            codec.fit(train[:1])  # The atoms are given, so more would teach it nothing.
+            codec.fit(train[:1])  # The atoms are given, so one image is enough.
         # Coding a corner first keeps the loading of kernels out of the reported time.
         codec.transform([train[0][:32, :32]])
-        report = evaluate_codec(codec, data.images[:n_test])
+        report = evaluate_codec(codec, data.codable[:n_test])
         statistics = _statistics(report.codes, report.snr, report.snrl)
         self._last = run = Run(data, settings, atoms, codec, report, statistics)
         return run
 
     def forget(self, *, atoms: bool = False) -> None:
-        """Drop the last run, and perhaps the atoms, with the images that they hold."""
+        """Drop the last run, and optionally the cached atoms, to free their images."""
         self._last = None
         if atoms:
             self._learn.cache_clear()
@@ -75,7 +75,7 @@ class Experiment:
 
 def _learn(data: Data, settings: DictionarySettings) -> tuple[Images, np.ndarray]:
     """Return the training images, and the atoms that they give."""
-    train = data.images[settings.n_test :]
+    train = data.codable[settings.n_test :]
     if not len(train):
         train = photographs(as_gray=data.images[0].ndim == 2)
     return train, settings.learner().fit(train)[-1].components_

@@ -8,11 +8,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..io import MAX_BYTES
 
-# Any other name could be a site's own, which it has pointed at this computer.
+# Any other host name could come from DNS rebinding.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 
 
-class Guard:
+class SameOriginGuard:
     """ASGI middleware that checks requests and websockets before the app sees them."""
 
     def __init__(self, app: ASGIApp) -> None:

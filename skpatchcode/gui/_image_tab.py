@@ -9,11 +9,11 @@ from nicegui import ui
 from ._pictures import Picture, Png
 from ._saver import Writer, saver
 from ._source import Data
-from ._widgets import Form, Values, section
+from ._widgets import ControlGroup, Values, section
 from ._work import Progress, Worker, images_from
 
 
-class View(NamedTuple):
+class ImageView(NamedTuple):
     """A tab's pictures of an image of some shape, each with a note."""
 
     shape: tuple[int, ...]
@@ -33,7 +33,7 @@ class ImageTab(ABC):
     def __init__(self, progress: Progress) -> None:
         self._data: Data | None = None
         self._write: Writer | None = None
-        self._form = form = Form(self.update)
+        self._form = form = ControlGroup(self.update)
         with ui.element("aside"), section(self.heading):
             self._shown = form.select("shown", "Image", {})
             buttons = self._add_controls(form)
@@ -50,7 +50,7 @@ class ImageTab(ABC):
         """Offer other images."""
         self._data = data
         self._form.offer(self._shown, data.names)
-        self._form.set_span(data.span)
+        self._form.set_data_range(data.data_range)
 
     def update(self) -> None:
         """Bring the pictures up to date."""
@@ -58,20 +58,20 @@ class ImageTab(ABC):
             self._worker.follow((self._data, self._form.values()))
 
     @abstractmethod
-    def _add_controls(self, form: Form) -> list[ui.button]:
+    def _add_controls(self, form: ControlGroup) -> list[ui.button]:
         """Add the controls, and return the buttons that need a current result."""
 
     @staticmethod
     @abstractmethod
-    def _view(image: np.ndarray, values: Values) -> View:
+    def _view(image: np.ndarray, values: Values) -> ImageView:
         """Process an image as the controls say."""
 
-    def _compute(self, request: tuple[Data, Values]) -> View:
+    def _compute(self, request: tuple[Data, Values]) -> ImageView:
         data, values = request
         with images_from(values["shown"]):
             return self._view(data.images[values["shown"]], values)
 
-    def _show(self, view: View) -> None:
+    def _show(self, view: ImageView) -> None:
         self._write = view.write
         for picture, (png, note) in zip(self._pictures, view.pictures, strict=True):
             picture.show(png, note)

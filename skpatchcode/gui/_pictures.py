@@ -12,7 +12,7 @@ from nicegui import ui
 from PIL import Image
 
 router = APIRouter()
-_alive: WeakValueDictionary[str, "Png"] = WeakValueDictionary()
+_live_pngs: WeakValueDictionary[str, "Png"] = WeakValueDictionary()
 
 
 class Png:
@@ -33,12 +33,12 @@ class Png:
         image.save(file := io.BytesIO(), "PNG", compress_level=0)
         self.content = file.getvalue()
         name = f"{secrets.token_hex(16)}.png"
-        self.url, _alive[name] = f"/pictures/{name}", self
+        self.url, _live_pngs[name] = f"/pictures/{name}", self
 
 
 @router.get("/pictures/{name}")
 async def _send(name: str) -> Response:
-    if (png := _alive.get(name)) is None:
+    if (png := _live_pngs.get(name)) is None:
         return Response(status_code=404)
     return Response(png.content, media_type="image/png")
 
@@ -48,7 +48,7 @@ class Picture(ui.element):
 
     def __init__(self, title: str) -> None:
         super().__init__("figure")
-        self._recent: deque[Png] = deque(maxlen=4)  # The browser may be a few behind.
+        self._recent: deque[Png] = deque(maxlen=4)  # The browser may lag behind.
         with self.classes("card picture"):
             with ui.element("figcaption"):
                 with ui.element().classes("words"):

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator
 
 from .. import InterestPointDetector, interest
 from ..plotting import to_picture
-from ._image_tab import ImageTab, View
+from ._image_tab import ImageTab, ImageView
 from ._pictures import Png
-from ._widgets import Form, Values
+from ._widgets import ControlGroup, Values
 
 _BACKGROUNDS: dict[str, Callable[[], BaseEstimator | None]] = {
     "Radial basis functions": lambda: None,  # The default adapts to small images.
@@ -28,20 +28,20 @@ class PointsTab(ImageTab):
     heading, stage = "Detector", "Detecting"
     titles = "Interest points", "Background", "Residual"
 
-    def _add_controls(self, form: Form) -> list[ui.button]:
+    def _add_controls(self, form: ControlGroup) -> list[ui.button]:
         form.select("background", "Background", {name: name for name in _BACKGROUNDS})
         rules = {"peaks": "Peaks", "regions": "Regions"}
         hint = "Regions is the paper's rule: one point per patch of large residuals."
         form.toggle("selection", "Selection", rules, hint)
         hint = "The share of pixels to search."
-        form.knob("fraction", "Fraction", 0.1, (0.01, 1), hint, step=0.01)
-        form.knob("max_points", "Most points", 150, (1, 2000))
+        form.slider("fraction", "Fraction", 0.1, (0.01, 1), hint, step=0.01)
+        form.slider("max_points", "Most points", 150, (1, 2000))
         with form.only_for("selection", "peaks"):
-            form.knob("sigma", "Smoothing", 2.5, (0.5, 16), step=0.1)
+            form.slider("sigma", "Smoothing", 2.5, (0.5, 16), step=0.1)
         return []
 
     @staticmethod
-    def _view(image: np.ndarray, values: Values) -> View:
+    def _view(image: np.ndarray, values: Values) -> ImageView:
         names = values.keys() & {"selection", "fraction", "sigma"}
         background = _BACKGROUNDS[values["background"]]()
         detector = InterestPointDetector(background, **{n: values[n] for n in names})
@@ -57,4 +57,4 @@ class PointsTab(ImageTab):
             (Png(to_picture(np.abs(found.residual))), "what it could not"),
         ]
         rings = "".join(f"M{x + 0.5} {y + 0.5}{ring}" for y, x in points.tolist())
-        return View(image.shape, pictures, rings)
+        return ImageView(image.shape, pictures, rings)

@@ -6,13 +6,14 @@ import numpy as np
 from nicegui import ui
 
 from .. import SparseDenoiser, SparseInpainter
-from .._core.levels import data_range, white_level
-from .._restoration.psnr import mean_psnr
+from .._core.levels import white_level
 from ..io import save_images
+from ..io._fill import fill_missing
+from ..metrics import psnr
 from ..plotting import to_picture
-from ._image_tab import ImageTab, View
+from ._image_tab import ImageTab, ImageView
 from ._pictures import Png
-from ._widgets import Form, Values, button
+from ._widgets import ControlGroup, Values, button
 
 _HOLES = {"random": "Random", "nan": "NaN", "black": "Black", "white": "White"}
 
@@ -22,7 +23,7 @@ class RestoreTab(ImageTab):
 
     heading, stage, titles = "Restoration", "Restoring", ("Damaged", "Restored")
 
-    def _add_controls(self, form: Form) -> list[ui.button]:
+    def _add_controls(self, form: ControlGroup) -> list[ui.button]:
         form.toggle("task", "Task", {"denoise": "Denoise", "inpaint": "Inpaint"})
         with form.only_for("task", "denoise"):
             kinds = {"added": "Added", "own": "The image's own"}
@@ -35,7 +36,7 @@ class RestoreTab(ImageTab):
         with form.only_for("task", "inpaint"):
             form.toggle("holes", "Missing pixels", _HOLES, "NaN is always missing.")
             with form.only_for("holes", "random"):
-                form.knob("share", "Share missing", 0.5, (0.01, 0.99), step=0.01)
+                form.slider("share", "Share missing", 0.5, (0.01, 0.99), step=0.01)
         with ui.element().classes("pair"):
             return [
                 button(f"Save {x}", "download", partial(self._save, f"restored{x}"))
@@ -43,27 +44,28 @@ class RestoreTab(ImageTab):
             ]
 
     @staticmethod
-    def _view(image: np.ndarray, values: Values) -> View:
+    def _view(image: np.ndarray, values: Values) -> ImageView:
         damaged = _damage(image, values)
         if values["task"] == "denoise":
             denoiser = SparseDenoiser(refine=values["refine"], random_state=0)
-            (restored,) = denoiser.fit_transform([damaged])
+            (restored,) = denoiser.fit_transform([fill_missing(damaged)])
             before = f"measured noise {denoiser.sigma_:.3g}"
         else:
             (restored,) = SparseInpainter(random_state=0).fit_transform([damaged])
             before = f"{np.isnan(damaged).mean():.1%} missing"
         after = ""
-        if values.keys() & {"deviation", "share"}:  # So the truth is known.
-            known = ~np.isnan(image)
-            pair = [image[known][None]], [restored[known][None]]
-            after = f"PSNR {mean_psnr(*pair, data_range([image])):.2f} dB"
+        if values.keys() & {
+            "deviation",
+            "share",
+        }:  # We did the damage, so we know the truth.
+            after = f"PSNR {psnr([image], [restored]):.2f} dB"
         pictures = [
             (Png(to_picture(damaged, like=image)), before),
             (Png(to_picture(restored, like=image)), after),
         ]
         dtype = image.dtype if image.dtype.kind in "iu" else None
         write = partial(save_images, images=[restored], dtype=dtype)
-        return View(image.shape, pictures, write=write)
+        return ImageView(image.shape, pictures, write=write)
 
 
 def _damage(image: np.ndarray, values: Values) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A run as a Python script. Names enter it only through ``repr``."""
+"""A run as a Python script. File and variable names are quoted with ``repr``."""
 
 from collections.abc import Iterable
 
@@ -15,6 +15,9 @@ def script(data: Data, settings: Settings) -> str:
     steps = [step for _, step in settings.dictionary.learner().steps]
     names = sorted(type(step).__name__ for step in steps)
     imports, load = _load(data.source)
+    if data.codable is not data.images:
+        imports.add("import numpy as np")
+        load += "\nimages = [np.where(np.isnan(x), 0, x) for x in images]"
     split = f"test, train = images[:{n_test}], images[{n_test}:]"
     if n_test == len(data.images):
         split = "test = images\n" + _photographs("train", data.images[0].ndim == 2)

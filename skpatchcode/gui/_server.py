@@ -13,7 +13,7 @@ from nicegui import app, ui
 from starlette.requests import ClientDisconnect
 from threadpoolctl import threadpool_limits
 
-from ._guard import Guard
+from ._guard import SameOriginGuard
 from ._page import LOGO, Page
 from ._pictures import router
 from ._work import warnings_on_page
@@ -44,8 +44,8 @@ def serve(data: Path | None = None, *, port: int = 8080, show: bool = True) -> N
         path.stat()
     with (
         _listen(port) as listener,
-        # BLAS's threads spin while they wait, and so hold up the browser. The encoders
-        # have their own.
+        # Idle BLAS threads spin, which slows the browser. The encoders do not need
+        # them, since they run their own threads.
         threadpool_limits(1, "blas"),
         warnings_on_page(),
         suppress(KeyboardInterrupt),
@@ -78,7 +78,7 @@ def serve(data: Path | None = None, *, port: int = 8080, show: bool = True) -> N
         if show:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         config = uvicorn.Config(
-            Guard(site), log_level="warning", ws_per_message_deflate=False
+            SameOriginGuard(site), log_level="warning", ws_per_message_deflate=False
         )
         uvicorn.Server(config).run([listener])
 

@@ -1,7 +1,8 @@
-"""What the controls say, as the library's estimators."""
+"""The controls' values, and the estimators that they describe."""
 
 from dataclasses import asdict, dataclass, field
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from .. import (
@@ -11,13 +12,12 @@ from .. import (
     PatchChopper,
     RandomPatchDictionary,
 )
-from .._steps.dictionaries.base import Dictionary
 from ._widgets import Values
 
 
 @dataclass(frozen=True)
 class DictionarySettings:
-    """All that the atoms depend on, besides the images. None does not apply."""
+    """The settings that the atoms depend on. Those that do not apply are None."""
 
     n_test: int
     patch_size: int
@@ -38,7 +38,7 @@ class DictionarySettings:
             self._dictionary(),
         )
 
-    def _dictionary(self) -> Dictionary:
+    def _dictionary(self) -> BaseEstimator:
         if self.atoms == "ksvd" and self.n_atoms:
             return KSVDDictionary(
                 self.n_atoms, n_nonzero_coefs=self.n_nonzeros, random_state=self.seed
@@ -73,7 +73,7 @@ class Settings:
         }
 
     def used(self, n_atoms: int) -> Values:
-        """Return all that applies by its control's name, with the atoms' real count."""
+        """Return the settings in use by their controls' names, with the atom count."""
         values = asdict(self.dictionary) | self.chopping | self.encoding
         values = {name: value for name, value in values.items() if value is not None}
         for name in "reduce_to", "n_samples", "n_atoms":

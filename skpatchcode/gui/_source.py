@@ -4,15 +4,15 @@ import shutil
 import warnings
 import weakref
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
 
-from .._core.images import Images
-from .._core.levels import data_range
-from ..io import load_dataset, load_images
+from ..io import Images, load_dataset, load_images
+from ..metrics import data_range
 from ._widgets import Values
 
 #: Colour photographs that come with scikit-image.
@@ -55,12 +55,19 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """The images of a source, with a name for each and the span of their values."""
+    """The images of a source, with a name for each and the range of their values."""
 
     source: Source
     images: Images
     names: list[str]
-    span: float
+    data_range: float
+
+    @cached_property
+    def codable(self) -> Images:
+        """The images with 0 for their missing pixels, since a codec takes no NaN."""
+        if not any(np.isnan(image).any() for image in self.images):
+            return self.images
+        return [np.where(np.isnan(image), 0, image) for image in self.images]
 
 
 def read(source: Source) -> Data:

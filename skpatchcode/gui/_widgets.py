@@ -13,10 +13,12 @@ from .._core.errors import as_python
 MAX_CHOICES = 1000
 #: Controls' values by name, as keywords.
 Values = dict[str, Any]
+#: Describes a parameter in the page's terms; see ``ParameterError.worded``.
+Wording = Callable[[str, object], str]
 
 
-class Knob(ui.element):
-    """A number to slide or to type. A step of None is logarithmic.
+class NumberSlider(ui.element):
+    """A slider with a field for typing. With a step of None, it is logarithmic.
 
     Its value is the user's choice, or else the default, held within the limits. So a
     choice comes back when the limits allow it again.
@@ -87,26 +89,26 @@ class Knob(ui.element):
         self._is_syncing = False
 
 
-_Control = Knob | ui.toggle | ui.switch | ui.select | ui.input
+_Control = NumberSlider | ui.toggle | ui.switch | ui.select | ui.input
 _ControlT = TypeVar("_ControlT", bound=_Control)
 
 
 class _Entry(NamedTuple):
     label: str
     control: _Control
-    #: It applies while each of these controls has one of these values.
+    #: The control applies only while each control named here has one of these values.
     conditions: dict[str, tuple[object, ...]]
 
 
-class Form:
+class ControlGroup:
     """Named controls that all report to one function."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change, self._is_quiet = on_change, False
         self._entries: dict[str, _Entry] = {}
         self._conditions: dict[str, tuple[object, ...]] = {}
-        self._levels: list[tuple[Knob, float]] = []
-        self._span = 0.0
+        self._levels: list[tuple[NumberSlider, float]] = []
+        self._data_range = 0.0
 
     def values(self) -> Values:
         """Return the values of the controls that apply."""
@@ -118,7 +120,7 @@ class Form:
         }
 
     def word(self, name: str, value: object) -> str:
-        """Word a parameter as its control reads, and count images from 1."""
+        """Describe a parameter by its control's label, and count images from 1."""
         if name == "index" and isinstance(value, int):
             return str(value + 1)
         if name not in self._entries:
@@ -132,13 +134,15 @@ class Form:
             value = f"{value:g}"
         return f"{label} = {getattr(control, 'options', {}).get(value, value)}"
 
-    def set_span(self, span: float) -> None:
-        """Start the levels afresh if the images are in other units than before."""
-        if not self._span / 4 < span < self._span * 4:
-            self._span = span
-            for knob, share in self._levels:
-                knob.chosen = None
-                knob.limit(*(float(f"{span * x:.2g}") for x in (share, 1e-3, 10)))
+    def set_data_range(self, data_range: float) -> None:
+        """Reset the sliders in image units, if the new images are on another scale."""
+        if not self._data_range / 4 < data_range < self._data_range * 4:
+            self._data_range = data_range
+            for slider, share in self._levels:
+                slider.chosen = None
+                slider.limit(
+                    *(float(f"{data_range * x:.2g}") for x in (share, 1e-3, 10))
+                )
 
     @contextmanager
     def quiet(self) -> Iterator[None]:
@@ -182,7 +186,7 @@ class Form:
         line = ui.input(label, placeholder=example, on_change=self._changed)
         return self._add(name, label, line.props("dense outlined debounce=500"))
 
-    def knob(
+    def slider(
         self,
         name: str,
         label: str,
@@ -190,16 +194,16 @@ class Form:
         limits: tuple[float, float],
         hint: str = "",
         step: float | None = 1,
-    ) -> Knob:
+    ) -> NumberSlider:
         """Add a slider with a field for an exact value."""
-        knob = Knob(label, step, hint, self._changed)
-        knob.limit(default, *limits)
-        return self._add(name, label, knob)
+        slider = NumberSlider(label, step, hint, self._changed)
+        slider.limit(default, *limits)
+        return self._add(name, label, slider)
 
     def level(self, name: str, label: str, share: float, hint: str = "") -> None:
-        """Add a knob in the images' units, which starts at a share of their span."""
+        """Add a slider in the images' units, which starts at a share of their range."""
         hint = f"In the images' units. {hint}"
-        self._levels.append((self.knob(name, label, 1, (1, 10), hint, None), share))
+        self._levels.append((self.slider(name, label, 1, (1, 10), hint, None), share))
 
     def offer(self, select: ui.select, names: list[str]) -> None:
         """List images by name, keeping the choice if it is still there."""
@@ -226,7 +230,7 @@ def section(title: str) -> ui.element:
 
 
 def button(label: str, icon: str, on_click: Callable[[], object]) -> ui.button:
-    """Add a quiet button."""
+    """Add an outlined button."""
     return ui.button(label, icon=icon, on_click=on_click).props("outline no-caps dense")
 
 

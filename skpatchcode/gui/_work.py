@@ -12,15 +12,17 @@ from typing import Any, Generic, TypeVar
 
 from nicegui import background_tasks, ui
 
-from .._core.errors import ParameterError, Wording, as_python
+from .. import ParameterError
+from .._core.errors import as_python
 from .._core.threads import stop_signal
+from ._widgets import Wording
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 
-# Seconds. A job this quick may finish though a newer one waits, so that results follow
-# a moving slider.
-_QUICK = 0.25
+# A job may run this long although a newer one is waiting, so that the results keep up
+# with a moving slider.
+_GRACE_SECONDS = 0.25
 _warnings: ContextVar[list[Exception]] = ContextVar("warnings")
 
 
@@ -42,7 +44,7 @@ def warnings_on_page() -> Iterator[None]:
 
 @contextmanager
 def images_from(first: int) -> Iterator[None]:
-    """Make errors number images within the whole set, for a part that starts here."""
+    """Add ``first`` to the image numbers in errors, which count within a slice."""
     try:
         yield
     except ParameterError as error:
@@ -116,12 +118,12 @@ class Worker(Generic[Request, Result]):
         """Mark a panel, and disable some buttons, whenever the result is stale."""
         self._panels.append(panel)
         self._buttons += buttons
-        self._mark()
+        self._mark_if_stale()
 
     def want(self, request: Request) -> None:
         """Record what the controls ask for, without computing it."""
         self._wanted = request
-        self._mark()
+        self._mark_if_stale()
 
     def follow(self, request: Request) -> None:
         """Compute what the controls ask for, unless it is shown or under way."""
@@ -134,24 +136,24 @@ class Worker(Generic[Request, Result]):
         self._waiting = request
         if not self._is_busy:
             self._is_busy = True
-            background_tasks.create(self._drain())
+            background_tasks.create(self._run_pending())
 
     def stop(self) -> None:
         """Abandon the job that is under way."""
         self._stop.set()
 
     def notify(self, text: str) -> None:
-        """Show a message, or with an empty one, nothing."""
+        """Show a message. An empty one clears the notice."""
         self._notice.text = text
 
-    def _mark(self) -> None:
+    def _mark_if_stale(self) -> None:
         is_stale = self._shown not in (None, self._wanted)
         for panel in self._panels:
             panel.classes(**{"add" if is_stale else "remove": "stale"})
         for button in self._buttons:
             button.enabled = self._shown is not None and not is_stale
 
-    async def _drain(self) -> None:
+    async def _run_pending(self) -> None:
         try:
             while (request := self._waiting) is not None:
                 self._waiting, self._stop = None, threading.Event()
@@ -170,37 +172,39 @@ class Worker(Generic[Request, Result]):
 
     async def _outcome(self, request: Request) -> tuple[Result | None, str] | None:
         """Return the result, if any, with a message; or None for an abandoned job."""
-        job = asyncio.create_task(asyncio.to_thread(self._attempt, request, self._stop))
-        while not (await asyncio.wait([job], timeout=_QUICK))[0]:
+        job = asyncio.create_task(
+            asyncio.to_thread(self._compute_with_messages, request, self._stop)
+        )
+        while not (await asyncio.wait([job], timeout=_GRACE_SECONDS))[0]:
             if self._waiting is not None:
                 self.stop()
-            # A job ends only between blocks of work. They must not pile up meanwhile.
+            # A stopped job runs on to the end of its block. Allow only one such job.
             if self._stop.is_set() and (not self._abandoned or self._abandoned.done()):
                 self._abandoned = job
                 break
         return None if self._stop.is_set() else job.result()
 
-    def _attempt(
+    def _compute_with_messages(
         self, request: Request, stop: threading.Event
     ) -> tuple[Result | None, str]:
         stop_signal.set(stop)
         _warnings.set(problems := list[Exception]())
         try:
             result = self._compute(request)
-        except Exception as error:  # Whatever it is, the user is looking at the page.
-            return None, self._word(error)
-        return result, " ".join(dict.fromkeys(map(self._word, problems)))
+        except Exception as error:  # Every error must reach the page.
+            return None, self._describe_problem(error)
+        return result, " ".join(dict.fromkeys(map(self._describe_problem, problems)))
 
     def _present(self, request: Request, result: Result | None, message: str) -> None:
         if result is not None:
             self.notify(message)
             self._show(result)
             self._shown = request
-            self._mark()
+            self._mark_if_stale()
         elif self._waiting is None:
             self.notify(self._on_error(message))
 
-    def _word(self, problem: Exception) -> str:
+    def _describe_problem(self, problem: Exception) -> str:
         if isinstance(problem, Warning) and isinstance(
             problem.__cause__, ParameterError
         ):

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from scipy.io.matlab import MatReadError, matfile_version
 
-from ._limits import FileError, check_bytes, offering, reading
+from ._limits import FileError, ambiguity_error, check_bytes, reading
 from ._mat5 import mat4_variables, mat5_variables
 from ._mat73 import mat73_variables
 from ._npy import npy_variable, npz_variables
@@ -99,7 +99,7 @@ class ArrayFile:
 
     def _only(self, option: str, found: dict[str, Variable], role: str) -> str:
         if len(found) > 1:
-            raise offering(
+            raise ambiguity_error(
                 f"{self.path} has several variables that can be the {role}.",
                 [(option, name, _size(v)) for name, v in found.items()],
             )

@@ -10,7 +10,7 @@ import numpy as np
 from ._limits import FileError
 
 #: What a folder is searched for. HEIC and JPEG XL are not read, but they are
-#: photographs: meeting one is an error, where passing over it would lose data.
+#: photographs, so such a file is an error: skipping it would silently lose data.
 PICTURE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif"}
     | {".webp", ".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".j2k", ".avif"}
@@ -18,10 +18,21 @@ PICTURE_SUFFIXES = frozenset(
 )
 
 
-def find_files(path: Path) -> dict[str, Path]:
-    """Return a file, or the pictures at all depths of a folder, by their names."""
-    if not path.is_dir():
-        path.stat()  # One FileNotFoundError, whichever reader would have met it.
+def find_images(path: str | os.PathLike[str]) -> dict[str, Path]:
+    """List the files that :func:`load_images` would read, in its order.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file, or a folder to search with its subfolders.
+
+    Returns
+    -------
+    dict of str to Path
+        Each file, under its path within the folder.
+    """
+    if not (path := Path(path).expanduser()).is_dir():
+        path.stat()  # This raises the same FileNotFoundError for every format.
         return {path.name: path}
     if not (names := list(_pictures_in(path, ()))):
         raise FileError(
@@ -32,7 +43,7 @@ def find_files(path: Path) -> dict[str, Path]:
 
 
 def folder_labels(names: list[str]) -> np.ndarray | None:
-    """Return each file's subfolder, past any that only wrap all the others."""
+    """Return each file's subfolder, skipping levels that all the files share."""
     parents = [name.split("/")[:-1] for name in names]
     if not any(parents):
         return None

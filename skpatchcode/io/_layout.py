@@ -9,14 +9,14 @@ import numpy as np
 
 from .._core.errors import ParameterError
 from .._core.parameters import check_int, check_option
-from ._limits import Choice, FileError, offering
+from ._limits import Choice, FileError, ambiguity_error
 
 Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user said about an array's layout; None leaves it to convention."""
+    """The user's options for an array's layout. None means the convention."""
 
     image_shape: Shape | None = None
     order: Literal["C", "F"] | None = None
@@ -53,12 +53,12 @@ class Layout:
         stack: np.ndarray | None = readings[0]
         problem, shape = "can be read in several ways", self.image_shape
         if shape:
-            stack = _holding(shape, readings, "F" if matlab else "C")
+            stack = _with_shape(shape, readings, "F" if matlab else "C")
             problem = f"does not hold images of shape {shape}"
         elif self.sample_axis is None and not (last == 1 and self.order):
             if _is_one_image(array, bool(counted)):
                 stack = array[None]
-            elif len({array.shape[i] for i in counted}) != 1 and _is_doubtful(
+            elif len({array.shape[i] for i in counted}) != 1 and _may_be_misread(
                 array, matlab
             ):
                 stack = None
@@ -67,7 +67,9 @@ class Layout:
             order = self.order or ("F" if matlab else "C")
             stack = stack.reshape(len(stack), *shape, order=order) if shape else None
         if stack is None:
-            raise offering(f"{source}, which {problem}.", _choices(array, axes[0]))
+            raise ambiguity_error(
+                f"{source}, which {problem}.", _choices(array, axes[0])
+            )
         if stack.ndim not in (3, 4):
             raise FileError(f"{source}; expected images of two or three axes each.")
         if stack.ndim == 4 and stack.shape[1] in (1, 3) and stack.shape[3] > 4:
@@ -75,7 +77,7 @@ class Layout:
         return stack
 
 
-def _holding(
+def _with_shape(
     shape: Shape, readings: list[np.ndarray], order: Literal["C", "F"]
 ) -> np.ndarray | None:
     """Return the first reading with images of this shape, or else with flat ones."""
@@ -115,13 +117,13 @@ def _is_picture(matrix: np.ndarray) -> bool:
     )
 
 
-def _is_doubtful(array: np.ndarray, matlab: bool) -> bool:
+def _may_be_misread(array: np.ndarray, matlab: bool) -> bool:
     """Tell whether the convention would probably misread an array without labels."""
     match array.shape:
         case (height, width):
             if height == width or min(height, width) >= max(256, height / 2, width / 2):
                 return True  # A photograph's proportions.
-            # Rows that are more alike than the lines within them are not images.
+            # In one picture, a row is more like the next row than like itself shifted.
             return _is_closer(array, (0, 1), (1, math.isqrt(width)), 1)
         case (_, width, 4) if not matlab:  # One RGBA image would become strips.
             return width > 16
@@ -130,14 +132,14 @@ def _is_doubtful(array: np.ndarray, matlab: bool) -> bool:
             height, width = (array.shape[axis] for axis in sides)
             if height == width:
                 return False
-            # A cube in the other program's layout: smooth across the supposed images.
+            # A cube in the other program's layout is smooth from one image to the next.
             short, long = sorted([array.shape[across], array.shape[1]])
             is_cube = short == long or 2 * array.shape[2 - across] <= short >= long / 2
             if is_cube and _is_closer(array, (across, 1), (across, 3), 0.85):
                 return True
             if min(height, width) < 8:
                 return False
-            # Along one side of the supposed images, neighbours are unlike.
+            # In real images, neighbouring pixels are alike along both sides.
             if all(_is_closer(array, (axis, 1), (axis, 3), 1) for axis in sides):
                 return False
             may_be_flat = matlab and height * width > 10_000 and bool(_square(height))
@@ -152,7 +154,10 @@ def _is_doubtful(array: np.ndarray, matlab: bool) -> bool:
 
 
 def _is_closer(array: np.ndarray, near: Shape, far: Shape, share: float) -> bool:
-    """Tell whether one (axis, lag) changes values by under a share of the other's."""
+    """Compare the mean absolute differences at two offsets, each an (axis, lag).
+
+    Return whether that at ``near`` is clearly below ``share`` times that at ``far``.
+    """
     n_long = max(sum(length > 16 for length in array.shape), 1)
     step = int((array.size / 2**13) ** (1 / n_long)) | 1
     changes = []

@@ -1,4 +1,4 @@
-"""How much a file may declare, and what a reader's failure looks like."""
+"""The size limits on files, and the errors that the readers raise."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ class FileError(ValueError):
     """A file that cannot be used, with a message that is ready for the user."""
 
 
-def offering(problem: str, choices: Sequence[Choice]) -> ParameterError:
+def ambiguity_error(problem: str, choices: Sequence[Choice]) -> ParameterError:
     """Return the error for a file that can be read in several ways."""
     offers = [
         ParameterError("{" + name + "}{}", note and f" ({note})", **{name: value})

@@ -11,11 +11,11 @@ from tqdm.auto import tqdm
 from .._core.images import Images, is_ambiguous
 from .._core.threads import thread_map, threads_if_large
 from ._array_files import ARRAY_SUFFIXES, ArrayFile, open_arrays
-from ._folders import find_files, folder_labels
+from ._folders import find_images, folder_labels
 from ._layout import Layout
 from ._limits import FileError
 from ._pictures import read_picture
-from ._stack import Stack, grey_if_neutral, merge
+from ._stack import Stack, grey_if_neutral, merge_stacks
 from ._volumes import array_samples, check_n_axes, picture_volumes
 
 
@@ -52,13 +52,14 @@ def load_images(
 
     Pictures come out upright, as grey or RGB, with transparency blended onto white.
     Values keep their type and units, except that a mix of depths becomes floats in 0–1.
-    A mix of grey and colour becomes colour. Nothing is unpickled.
+    A mix of grey and colour becomes colour. Pixels that have a TIFF's declared no-data
+    value become NaN, in floats. Nothing is unpickled.
 
     Parameters
     ----------
     path : str or path-like
-        A folder is read with its subfolders, in natural order, past hidden and
-        non-image files.
+        A folder is read with its subfolders, in natural order. Hidden files, and those
+        that are not pictures, are skipped.
     variable : str, optional
         Which array of a ``.mat`` or ``.npz`` file; needed if several can be images. A
         struct's field is ``"name.field"``.
@@ -156,7 +157,7 @@ def load_dataset(
     ((1797, 8, 8), array([0, 1, 2]))
     """
     path, layout = Path(path).expanduser(), Layout(image_shape, order, sample_axis)
-    files = find_files(path)
+    files = find_images(path)
     check_n_axes(n_axes)
     if n_axes != 2 and (image_shape or order):
         raise ValueError("image_shape and order apply only to images, with n_axes=2.")
@@ -170,18 +171,13 @@ def load_dataset(
             names, volumes = map(list, zip(*picture_volumes(found), strict=True))
             images = _stacked(volumes, n_axes)
         else:
-            images = merge(found)
-            names = [
-                name
-                for name in found
-                for x in found[name]
-                for _ in range(len(x.pixels))
-            ]
+            images = merge_stacks(found)
+            names = [name for name in found for x in found[name] for _ in x.pixels]
         return Dataset(images, folder_labels(names) if target is None else None, names)
     with open_arrays(path) as file:
         variable = variable or file.choose_images(target, layout.image_shape, n_axes)
         if n_axes == 2:
-            images = merge({path.name: _images(file, variable, layout, as_gray)})
+            images = merge_stacks({path.name: _images(file, variable, layout, as_gray)})
         else:
             images = _stacked(
                 array_samples(file, variable, n_axes, sample_axis), n_axes
@@ -224,10 +220,28 @@ def list_variables(path: str | PathLike[str]) -> dict[str, tuple[int, ...]]:
         return {name: variable.shape for name, variable in file.candidates().items()}
 
 
-def read_file(
-    path: Path, variable: str | None, layout: Layout, as_gray: bool
+def read_stacks(
+    path: str | PathLike[str],
+    variable: str | None = None,
+    *,
+    image_shape: tuple[int, ...] | None = None,
+    order: Literal["C", "F"] | None = None,
+    sample_axis: int | None = None,
+    as_gray: bool = False,
 ) -> list[Stack]:
-    """Return the images of one file, of any kind."""
+    """Read one file with its depth, alpha, tags and no-data value, to write it back.
+
+    Parameters
+    ----------
+    path, variable, image_shape, order, sample_axis, as_gray
+        As for :func:`load_images`, but the path cannot be a folder.
+
+    Returns
+    -------
+    list of Stack
+        The file's images in their order. A stack holds one or several of one shape.
+    """
+    path, layout = Path(path).expanduser(), Layout(image_shape, order, sample_axis)
     if not _is_array_file(path):
         return _read_pictures({"": path}, variable, layout, as_gray, False)[""]
     with open_arrays(path) as file:
@@ -255,7 +269,7 @@ def _read_pictures(
     results = thread_map(read, paths, threads_if_large(None, paths[0].stat().st_size))
     names = tqdm(files, "Reading", unit="file", leave=False) if progress else files
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # Of large size, or bad EXIF.
+        warnings.filterwarnings("ignore", module="PIL")  # It warns of bad EXIF, too.
         return dict(zip(names, results, strict=True))
 
 

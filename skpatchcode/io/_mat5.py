@@ -59,7 +59,7 @@ def mat5_variables(path: Path) -> dict[str, Variable]:
             total = sum(variable.n_bytes for variable in found.values())
             for name, variable in found.items():
                 if name:  # The unnamed one is the private storage of objects.
-                    if variable.read is list:  # The default: it has no reader yet.
+                    if variable.read is list:  # The default means no reader yet.
                         variable = replace(variable, read=partial(_read, path, name))
                     variables[name] = replace(variable, n_bytes=total)
             file.seek(start + n_bytes)
@@ -73,9 +73,8 @@ def _read(path: Path, name: str) -> np.ndarray | list[np.ndarray]:
     with warnings.catch_warnings(
         action="ignore", category=np.exceptions.ComplexWarning
     ):
-        value = loadmat(path, variable_names=[root], mat_dtype=True, spmatrix=False)[
-            root
-        ]
+        found = loadmat(path, variable_names=[root], mat_dtype=True, spmatrix=False)
+    value = found[root]
     for field in fields:
         value = value[field].item()
     return list(value.ravel("F")) if value.dtype == object else value

@@ -43,10 +43,8 @@ def _describe(node: h5py.Dataset | h5py.Group, *, in_cell: bool = False) -> Vari
     ):
         return Variable("other")
     kind, shape = _matlab_class(node), node.shape[::-1]
-    file, address = (
-        node.file,
-        node.ref,
-    )  # An open dataset takes too much memory to keep.
+    # We keep a reference, since an open dataset takes too much memory.
+    file, address = node.file, node.ref
     if kind == "cell" and not in_cell:
         check_parts(f"The variable {node.name[1:]!r}", node.size)
         cells = tuple(_describe(file[ref], in_cell=True) for ref in node[()].flat)

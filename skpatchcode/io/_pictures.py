@@ -47,8 +47,7 @@ def _upright(stack: Stack) -> Stack:
     def turn(x: np.ndarray) -> np.ndarray:
         return (x.swapaxes(1, 2) if orientation > 4 else x)[:, ::rows, ::columns]
 
-    alpha = None if stack.alpha is None else turn(stack.alpha)
-    return replace(stack, pixels=turn(stack.pixels), alpha=alpha)
+    return stack.rearranged(turn)
 
 
 def _frames(data: bytes) -> Iterator[Stack]:

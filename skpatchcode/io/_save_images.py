@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
@@ -17,8 +18,9 @@ from .._core.parameters import check_option
 from ._array_files import ARRAY_SUFFIXES
 from ._folders import PICTURE_SUFFIXES
 from ._stack import Stack
+from ._stored import is_nodata
 from ._volumes import check_n_axes
-from ._writers import TIFF, check_format, holds_exactly, write_arrays, write_file
+from ._writers import TIFF, check_format, holds_exactly, write_arrays, write_stacks
 
 
 def save_images(
@@ -29,6 +31,7 @@ def save_images(
     names: Sequence[str] | None = None,
     folder_format: str | None = None,
     n_axes: int = 2,
+    nodata: float | None = None,
 ) -> list[Path]:
     """Write images to a file or a folder, replacing each file atomically.
 
@@ -54,6 +57,9 @@ def save_images(
     n_axes : {1, 2, 3}, default=2
         1 writes signals, to an array file. 3 writes volumes, to an array file or as a
         TIFF stack each.
+    nodata : int or float, optional
+        The value that TIFF files store for NaN, and declare as their no-data value. No
+        other pixel is rounded or clipped to it. Array files keep NaN.
 
     Returns
     -------
@@ -75,14 +81,18 @@ def save_images(
     suffix = check_image_path(path, images if n_axes == 2 else [])
     if names is not None and len(names) != len(images) and not suffix:
         raise ValueError(f"Got {len(names)} names for {len(images)} images.")
+    chosen = suffix or f".{folder_format or 'tif'}"
+    if nodata is not None and chosen not in (*TIFF, *ARRAY_SUFFIXES):
+        raise ValueError(f"A {chosen} file cannot declare nodata. Write .tif.")
+    as_stacks = partial(_as_stacks, dtype=dtype, nodata=nodata)
     if n_axes != 2:
-        return _save_samples(path, suffix, images, n_axes, dtype, names)
-    stacks = _as_stacks(images if suffix else list(images), dtype)
+        return _save_samples(path, suffix, images, n_axes, as_stacks, names)
+    stacks = as_stacks(images if suffix else list(images))
     if folder_format and not all(stack.white for stack in stacks):
         white = white_level(images)  # A dark image shares the scale of its set.
         stacks = [replace(stack, white=stack.white or white) for stack in stacks]
     names = [""] * len(stacks) if names is None or suffix else list(map(str, names))
-    output = Output(path, folder_format, names)
+    output = StackWriter(path, folder_format, names)
     for name, pairs in groupby(zip(names, stacks, strict=True), lambda pair: pair[0]):
         output.add(name, [stack for _, stack in pairs])
     return output.close()
@@ -107,40 +117,54 @@ def check_image_path(path: str | PathLike[str], images: Images) -> str:
     return suffix
 
 
-class Output:
-    """A folder, which is written as files come, or one file, written at the end."""
+class StackWriter:
+    """Write the images of many files to a folder as they come, or all to one file.
+
+    Parameters
+    ----------
+    path, folder_format
+        As for :func:`save_images`.
+    names : iterable of str, optional
+        All the names that will be added, so that none takes another's file.
+    inputs : iterable of Path, optional
+        Files that must not be written over.
+    """
+
+    __module__ = "skpatchcode.io"
 
     def __init__(
         self,
-        path: Path,
-        form: str | None,
-        names: Iterable[str],
+        path: str | PathLike[str],
+        folder_format: str | None = None,
+        names: Iterable[str] = (),
         inputs: Iterable[Path] = (),
     ) -> None:
-        self.path, self.form = path, form
+        self.path, self._format = Path(path).expanduser(), folder_format
         self.is_folder = not check_image_path(path, [])
-        if form and not self.is_folder:
+        if folder_format and not self.is_folder:
             raise ValueError(
                 f"{path} is not a folder: its extension chooses the format."
             )
-        if form:
-            check_option("folder_format", form, ("png", "tif", "jpg", "bmp", "webp"))
-        self.stems = Counter(split_name(name)[0].casefold() for name in set(names))
-        self.uses: Counter[str] = Counter()
-        self.inputs = {_identity(path) for path in inputs if path.exists()}
-        self.written: list[Path] = []
-        self.taken: set[str] = set()
-        self.held: list[list[Stack]] = []
+        if folder_format:
+            check_option(
+                "folder_format", folder_format, ("png", "tif", "jpg", "bmp", "webp")
+            )
+        self._stems = Counter(_split_name(name)[0].casefold() for name in set(names))
+        self._repeats: Counter[str] = Counter()
+        self._inputs = {_identity(path) for path in inputs if path.exists()}
+        self._written: list[Path] = []
+        self._taken: set[str] = set()
+        self._pending: list[list[Stack]] = []
 
     def add(self, name: str, stacks: list[Stack]) -> None:
-        """Take the images of one file. Without a name, they are numbered."""
+        """Add the images of one file. With an empty name, they are numbered."""
         if not self.is_folder:
-            self.held.append(stacks)
+            self._pending.append(stacks)
             return
-        stem, own = split_name(name)
+        stem, own = _split_name(name)
         count = sum(len(stack.pixels) for stack in stacks)
         if count > 1 and not (
-            own.lower() in PICTURE_SUFFIXES and self.form in (None, "tif")
+            own.lower() in PICTURE_SUFFIXES and self._format in (None, "tif")
         ):
             pages = (
                 stack.page(i) for stack in stacks for i in range(len(stack.pixels))
@@ -148,41 +172,43 @@ class Output:
             for number, page in zip(_numbers(count), pages, strict=True):
                 self.add(name or number, [page])
             return
-        suffix = f".{self.form}" if self.form else None
+        suffix = f".{self._format}" if self._format else None
         suffix = suffix or next(
             x for x in (own, ".png", TIFF[0]) if holds_exactly(x.lower(), stacks)
         )
-        if suffix.lower() != own.lower() and self.stems[stem.casefold()] > 1:
-            stem += own  # So a.jpg and a.png become a.jpg.png and a.png.
+        if suffix.lower() != own.lower() and self._stems[stem.casefold()] > 1:
+            stem += own  # a.jpg and a.png become a.jpg.png and a.png.
         stem = stem or "0"
         target = self.path / (stem + suffix)
         # Some drives ignore case.
-        while str(target).casefold() in self.taken and target.exists():
-            self.uses[stem] += 1
+        while str(target).casefold() in self._taken and target.exists():
+            self._repeats[stem] += 1
             if (
-                numbered := f"{stem}-{self.uses[stem] + 1}"
-            ).casefold() not in self.stems:
+                numbered := f"{stem}-{self._repeats[stem] + 1}"
+            ).casefold() not in self._stems:
                 target = self.path / (numbered + suffix)
         self._write(target, stacks)
 
     def close(self) -> list[Path]:
-        """Write what is held, and return all the files written."""
-        stacks = [stack for own in self.held for stack in own]
-        if len(self.held) > 1:  # One file's description would hide the others' pages.
+        """Write the output if it is a single file. Return all the files written."""
+        stacks = [stack for own in self._pending for stack in own]
+        if (
+            len(self._pending) > 1
+        ):  # One file's description would hide the others' pages.
             stacks = [replace(x, tags=x.tags | {"description": None}) for x in stacks]
         if stacks:
             self._write(self.path, stacks)
-        return self.written
+        return self._written
 
     def _write(self, target: Path, stacks: list[Stack]) -> None:
-        if self.inputs and target.exists() and _identity(target) in self.inputs:
+        if self._inputs and target.exists() and _identity(target) in self._inputs:
             raise FileExistsError(f"{target} is an input. Choose another output.")
-        write_file(target, stacks)
-        self.written.append(target)
-        self.taken.add(str(target).casefold())
+        write_stacks(target, stacks)
+        self._written.append(target)
+        self._taken.add(str(target).casefold())
 
 
-def split_name(name: str) -> tuple[str, str]:
+def _split_name(name: str) -> tuple[str, str]:
     """Return a name's stem, which stays inside a folder, and any known extension."""
     parts = os.path.splitdrive(name)[1].replace(os.sep, "/").split("/")
     parts = [part.lstrip(".") for part in parts]
@@ -197,7 +223,7 @@ def _save_samples(
     suffix: str,
     samples: Images,
     n_axes: int,
-    dtype: DTypeLike | None,
+    as_stacks: Callable[[Images], list[Stack]],
     names: Sequence[str] | None,
 ) -> list[Path]:
     """Write signals or volumes."""
@@ -215,11 +241,11 @@ def _save_samples(
     stems = (
         _numbers(len(samples))
         if names is None or suffix
-        else [split_name(x)[0] for x in names]
+        else [_split_name(x)[0] for x in names]
     )
-    output = Output(path, None, stems)
+    output = StackWriter(path, None, stems)
     for stem, volume in zip(stems, samples, strict=True):
-        output.add(f"{stem}.tif", [Stack.of(volume, dtype)])
+        output.add(f"{stem}.tif", as_stacks(volume))
     return output.close()
 
 
@@ -227,9 +253,21 @@ def _numbers(count: int) -> list[str]:
     return [str(i).zfill(len(str(count - 1))) for i in range(count)]
 
 
-def _as_stacks(images: Images, dtype: DTypeLike | None = None) -> list[Stack]:
+def _as_stacks(
+    images: Images, dtype: DTypeLike | None = None, nodata: float | None = None
+) -> list[Stack]:
     parts = [images] if isinstance(images, np.ndarray) else [x[None] for x in images]
-    return [Stack.of(part, dtype) for part in parts]
+    stacks = [Stack.of(part, dtype) for part in parts]
+    if nodata is None:
+        return stacks
+    return [_declaring(stack, np.asarray(nodata).item()) for stack in stacks]
+
+
+def _declaring(stack: Stack, nodata: float) -> Stack:
+    missing = np.isnan(stack.pixels)
+    if stack.pixels.dtype == stack.dtype:  # Nothing is rounded, so the value is meant.
+        missing |= is_nodata(stack.pixels, nodata)
+    return replace(stack, nodata=nodata, missing=missing)
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -1,8 +1,7 @@
-"""Images as a file holds them, and as the one set that estimators take."""
+"""The images of a file with their metadata, and merging them into one set."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,8 @@ from numpy.typing import DTypeLike
 from .._core.errors import ParameterError
 from .._core.images import Images, is_ambiguous
 from .._core.levels import white_level
+from .._core.values import float_dtype
+from ._stored import full_scale, quantise, to_stored
 
 # The luminance of red, green and blue (ITU-R BT.709), as scikit-image rounds it.
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])
@@ -23,20 +24,41 @@ _WHITE: dict[np.dtype, int] = {
 
 @dataclass(frozen=True)
 class Stack:
-    """Images of one shape from one file, with what it takes to write them as it did."""
+    """Images of one shape from one file, with what it takes to write them back alike.
 
-    #: (n, height, width, channels). After processing they are floats, in their units.
+    :func:`read_stacks` returns these, and :func:`write_stacks` takes them.
+
+    Attributes
+    ----------
+    pixels : ndarray of shape (n, height, width, channels)
+        In the file's units. They are floats after processing, or if any is missing.
+    dtype : dtype
+        The type that the file stores.
+    white : float or None
+        The value of white, or None if the type does not settle it.
+    alpha : ndarray of shape (n, height, width, 1) or None
+        The opacity, from 0 to 1.
+    tags : dict
+        The pixel size, colour profile, georeferencing and description, named as in
+        ``tifffile.TiffWriter.write``, and ``"exif"``.
+    axes : dict of str to int
+        The lengths of the axes that the pages run through, as in ``{"Z": 9, "C": 2}``.
+    nodata : int, float or None
+        The value that the file declares to mean "no data".
+    missing : ndarray of bool or None
+        Where the file has that value, in the shape of ``pixels``, which are NaN there.
+    """
+
+    __module__ = "skpatchcode.io"
+
     pixels: np.ndarray
-    #: The type that the file stores.
     dtype: np.dtype
-    #: The value of white, or None where only the pixels can tell.
     white: float | None = None
-    #: (n, height, width, 1), from 0 to 1.
     alpha: np.ndarray | None = None
-    #: Axes, pixel size and the like, named as in ``TiffWriter.write``, and ``exif``.
     tags: dict[str, Any] = field(default_factory=dict)
-    #: The lengths of the axes that the pages run through, such as {"Z": 9, "C": 2}.
     axes: dict[str, int] = field(default_factory=dict)
+    nodata: float | None = None
+    missing: np.ndarray | None = None
 
     @classmethod
     def of(cls, images: np.ndarray, dtype: DTypeLike | None = None) -> "Stack":
@@ -51,18 +73,32 @@ class Stack:
         return self.pixels[..., 0] if self.pixels.shape[3] == 1 else self.pixels
 
     def page(self, i: int) -> "Stack":
-        """Return one of the images, without the description of them all."""
-        alpha = None if self.alpha is None else self.alpha[i : i + 1]
-        tags = self.tags | {"description": None}
-        return replace(self, pixels=self.pixels[i : i + 1], alpha=alpha, tags=tags)
+        """Return one of the images, without the description of the whole stack."""
+        page = self.rearranged(lambda values: values[i : i + 1])
+        return replace(page, tags=self.tags | {"description": None})
 
-    def filled(self, images: Iterator[np.ndarray]) -> "Stack":
-        """Return the stack with the next few of these images in place of its own."""
-        pixels = np.stack(list(islice(images, len(self.pixels))))
-        return replace(self, pixels=pixels.reshape(self.pixels.shape))
+    def rearranged(self, move: Callable[[np.ndarray], np.ndarray]) -> "Stack":
+        """Apply a crop, flip or the like to ``pixels``, ``alpha`` and ``missing``."""
+        alpha, missing = (
+            x if x is None else move(x) for x in (self.alpha, self.missing)
+        )
+        return replace(self, pixels=move(self.pixels), alpha=alpha, missing=missing)
+
+    def with_images(self, images: Images) -> "Stack":
+        """Return the stack with processed images. Its missing pixels stay missing."""
+        pixels = np.reshape(images, self.pixels.shape)
+        if self.missing is not None:
+            exact = pixels.astype(float_dtype(pixels.dtype), copy=False)
+            pixels = np.where(self.missing, np.nan, exact)
+        return replace(self, pixels=pixels)
+
+    def as_stored(self) -> "Stack":
+        """Round the pixels to ``dtype``, and give missing ones the no-data value."""
+        pixels = to_stored(self.pixels, self.dtype, self.nodata, self.missing)
+        return replace(self, pixels=pixels, missing=None)
 
     def with_alpha(self, *, premultiplied: bool = False) -> "Stack":
-        """Take the last channel for opacity."""
+        """Move the last channel to ``alpha``."""
         white = self.white or full_scale(self.dtype)
         pixels, alpha = self.pixels[..., :-1], self.pixels[..., -1:] / np.float32(white)
         if premultiplied:
@@ -86,24 +122,10 @@ class Stack:
             message = "{as_gray} needs grey or RGB images; got {} channels."
             raise ParameterError(message, n_channels, as_gray=True)
         weights = _LUMINANCE.astype(np.promote_types(self.dtype, np.float32))
-        grey = quantise(np.einsum("...c,c", self.pixels, weights), self.dtype)
+        grey = quantise(np.einsum("...c,c", self.pixels, weights), self.pixels.dtype)
+        missing = None if self.missing is None else self.missing.max(3, keepdims=True)
         tags = self.tags | {"description": None}  # It would still count three channels.
-        return replace(self, pixels=grey[..., None], tags=tags)
-
-
-def full_scale(dtype: np.dtype) -> int:
-    """Return the greatest value of an integer type, and 1 for any other."""
-    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
-
-
-def quantise(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-    """Return the nearest values that a type can hold."""
-    dtype = np.dtype(dtype)
-    if dtype.kind == "f" or dtype == values.dtype:
-        return values.astype(dtype, copy=False)
-    low = -full_scale(dtype) - 1 if dtype.kind == "i" else 0
-    rounded = np.rint(values, dtype=np.result_type(dtype, values, np.float32))
-    return rounded.clip(low, full_scale(dtype), out=rounded).astype(dtype)
+        return replace(self, pixels=grey[..., None], tags=tags, missing=missing)
 
 
 def grey_if_neutral(pixels: np.ndarray) -> np.ndarray:
@@ -111,12 +133,23 @@ def grey_if_neutral(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels
 
 
-def merge(
+def merge_stacks(
     files: dict[str, list[Stack]], among: dict[str, list[Stack]] | None = None
 ) -> Images:
-    """Give images one type and channel count, and stack them if their sizes agree.
+    """Turn the stacks of some files into one set of images, as ``load_images`` does.
 
-    If they are part of a set, ``among`` has a file of each kind that is in it.
+    Parameters
+    ----------
+    files : dict of str to list of Stack
+        Each file's stacks, under the name that errors should give it.
+    among : dict of str to list of Stack, optional
+        If the files are a batch of a larger set, a file of each type and channel count
+        in that set. Every batch then gets the same type and channels.
+
+    Returns
+    -------
+    ndarray or list of ndarray
+        The images, blended onto white, with one type and channel count.
     """
     kinds = [(name, stack) for name, own in (among or files).items() for stack in own]
     channels = {stack.pixels.shape[3]: name for name, stack in kinds}

@@ -11,11 +11,13 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage, TiffPageSeries
 
 from ._limits import check_bytes, check_parts, check_picture
-from ._stack import Stack, full_scale, grey_if_neutral, quantise
+from ._stack import Stack, grey_if_neutral
+from ._stored import full_scale, is_nodata, quantise
 from ._tiff_series import count_pages, open_series, page_axes
 
-#: GeoTIFF's pixel size, place on Earth and no-data value.
-_GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 42113)
+#: GeoTIFF's tags for the pixel size and the position on Earth.
+_GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737)
+_GDAL_NODATA = 42113
 
 
 def read_tiff(path: Path) -> list[Stack]:
@@ -26,7 +28,7 @@ def read_tiff(path: Path) -> list[Stack]:
         for page in (series.keyframe for series in found):
             check_picture(path, (page.imagelength, page.imagewidth))
         check_parts(path, sum(map(count_pages, found)))
-        check_bytes(path, sum(x.nbytes * _growth(x.keyframe) for x in found))
+        check_bytes(path, sum(x.nbytes * _values_per_sample(x.keyframe) for x in found))
         return list(map(_stack, found, _descriptions(found)))
 
 
@@ -43,13 +45,17 @@ def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
             tags = {"planarconfig": "contig", **stack.tags}
             tags.pop("exif", None)
             tags["description"] = (tags.get("description") or "").encode()
+            if stack.nodata is not None:
+                nodata = (_GDAL_NODATA, "s", 0, str(stack.nodata), False)
+                tags["extratags"] = [*tags.get("extratags", []), nodata]
             if pixels.shape[3] == 1:
                 pixels, tags["planarconfig"] = pixels[..., 0], None
             elif tags["planarconfig"] == "separate":
                 pixels = np.moveaxis(pixels, 3, 1)
-            # tifffile would copy the pixels to write them. It packs only bits here.
+            # We write the pixels ourselves, since tifffile would copy them first. Only
+            # one-bit images go through it, to be packed.
             is_packed = pixels.dtype == bool
-            place = tiff.write(
+            span = tiff.write(
                 pixels if is_packed else None,
                 shape=pixels.shape,
                 dtype=pixels.dtype,
@@ -59,8 +65,8 @@ def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
                 metadata=None,
                 **tags,
             )
-            if place and not is_packed:
-                file.seek(place[0])
+            if span and not is_packed:
+                file.seek(span[0])
                 file.write(np.ascontiguousarray(pixels).data)
                 file.seek(0, os.SEEK_END)
 
@@ -75,7 +81,7 @@ def _descriptions(found: list[TiffPageSeries]) -> list[str]:
     return [x.keyframe.description.replace(', "truncated": true', "") for x in found]
 
 
-def _growth(page: TiffPage) -> int:
+def _values_per_sample(page: TiffPage) -> int:
     """Return how many values each stored one becomes."""
     return 3 if page.photometric == PHOTOMETRIC.PALETTE else 1
 
@@ -106,18 +112,36 @@ def _stack(series: TiffPageSeries, description: str) -> Stack:
     colours = _colours(page, stack.pixels)
     if colours.dtype != stack.dtype:
         stack = replace(Stack.of(colours), alpha=stack.alpha)
-    places = [page.tags[code] for code in _GEOTIFF if code in page.tags]
+    geotiff = [page.tags[code] for code in _GEOTIFF if code in page.tags]
     tags = {
         "orientation": page.tags.valueof("Orientation"),
         "iccprofile": page.iccprofile,
         "planarconfig": "separate" if n_planes > 1 else "contig",
-        "extratags": [(x.code, x.dtype, x.count, x.value, True) for x in places],
+        "extratags": [(x.code, x.dtype, x.count, x.value, True) for x in geotiff],
     }
     if page.photometric not in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED):
         tags["description"] = description  # It must match the samples that we write.
     if min(page.resolution) > 0:
         tags |= {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
-    return replace(stack, pixels=colours, tags=tags, axes=page_axes(series))
+    stack = replace(stack, pixels=colours, tags=tags, axes=page_axes(series))
+    return _with_nodata(
+        stack, page, pixels if stack.alpha is None else pixels[..., :-1]
+    )
+
+
+def _with_nodata(stack: Stack, page: TiffPage, samples: np.ndarray) -> Stack:
+    """Mark as missing the pixels whose stored samples are the declared value."""
+    # tifffile's own ``nodata`` is 0 both without the tag and for a value out of range.
+    text = str(page.tags.valueof(_GDAL_NODATA)).strip().replace(",", ".")
+    try:
+        nodata = int(text) if text.lstrip("-").isdigit() else float(text)
+    except ValueError:
+        return stack
+    if not (missing := is_nodata(samples, nodata)).any():
+        return replace(stack, nodata=nodata)
+    if missing.shape != stack.pixels.shape:  # A palette or inks have become RGB.
+        missing = np.broadcast_to(missing.any(3, keepdims=True), stack.pixels.shape)
+    return replace(stack, nodata=nodata, missing=missing).with_images(stack.pixels)
 
 
 def _colours(page: TiffPage, pixels: np.ndarray) -> np.ndarray:

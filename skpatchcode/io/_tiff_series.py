@@ -134,12 +134,16 @@ def _are_alike(series: TiffPageSeries, path: Path) -> bool:
     than parsing them. The first page may have more tags than the others.
     """
     pages = [page for page in series.pages if page][1:]
-    model, places = pages[0].aspage(), [0, 1]  # These bytes count the tags.
-    size = model.parent.tiff.tagsize
-    for tag in model.tags.values():
+    second, positions = pages[0].aspage(), [0, 1]  # These bytes count the tags.
+    size = second.parent.tiff.tagsize
+    for tag in second.tags.values():
         if tag.name not in _PER_PAGE_TAGS and 0 < tag.valueoffset - tag.offset < size:
-            places += range(tag.offset - model.offset, tag.offset - model.offset + size)
+            positions += range(
+                tag.offset - second.offset, tag.offset - second.offset + size
+            )
     file = np.memmap(path, mode="r")
-    tags = file.take(np.add.outer([page.offset for page in pages], places), mode="clip")
+    tags = file.take(
+        np.add.outer([page.offset for page in pages], positions), mode="clip"
+    )
     is_even = len(set(np.diff([page.dataoffsets[0] for page in pages]))) == 1
-    return is_even and model.colormap is None and bool((tags == tags[0]).all())
+    return is_even and second.colormap is None and bool((tags == tags[0]).all())

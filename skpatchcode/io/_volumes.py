@@ -9,7 +9,7 @@ import numpy as np
 from .._core.images import Images
 from ._array_files import ArrayFile
 from ._limits import FileError
-from ._stack import Stack, merge
+from ._stack import Stack, merge_stacks
 
 
 def check_n_axes(n_axes: int) -> None:
@@ -50,7 +50,7 @@ def _volumes(name: str, stacks: list[Stack]) -> Iterator[np.ndarray]:
     """Yield the volumes of each stack that has axes. Other pages are slices of one."""
     for has_axes, run in groupby(stacks, _has_axes):
         for part in [[stack] for stack in run] if has_axes else [list(run)]:
-            pages = merge({name: part})
+            pages = merge_stacks({name: part})
             if len({page.shape for page in pages}) > 1:
                 raise FileError(
                     f"The slices from {name} on differ in size, so are no volume."

@@ -1,8 +1,9 @@
-"""The one writer of images, for every format."""
+"""Writing images to one file, in any format."""
 
 import io
 import zipfile
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 import imagecodecs
@@ -16,7 +17,8 @@ from .._core.levels import value_range, white_level
 from ._array_files import ARRAY_SUFFIXES
 from ._atomic import replacing
 from ._limits import check_bytes
-from ._stack import Stack, full_scale, quantise
+from ._stack import Stack
+from ._stored import full_scale, quantise
 from ._tiff import write_tiff
 
 TIFF = (".tif", ".tiff")
@@ -33,8 +35,18 @@ _JPEG_QUALITY = 95
 _INCHES = {2: 1, 3: 1 / 2.54}
 
 
-def write_file(path: Path, stacks: list[Stack]) -> None:
-    """Write images in the format that the extension names."""
+def write_stacks(path: str | PathLike[str], stacks: list[Stack]) -> None:
+    """Write images to one file, with their depth, alpha, tags and no-data value.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The extension chooses the format, as for :func:`save_images`. What the format
+        cannot hold of the alpha and the tags is left out.
+    stacks : list of Stack
+        From :func:`read_stacks`, perhaps through :meth:`Stack.with_images`.
+    """
+    path = Path(path).expanduser()
     suffix = path.suffix.lower()
     check_format(path, stacks)
     if suffix in ARRAY_SUFFIXES:
@@ -94,7 +106,7 @@ def check_format(path: Path, stacks: list[Stack]) -> None:
 def holds_exactly(suffix: str, stacks: list[Stack]) -> bool:
     """Tell whether a picture format keeps these images' depth, channels and values."""
     first = stacks[0]
-    if not _is_one_picture(stacks):
+    if not _is_one_picture(stacks) or first.nodata is not None:
         return suffix in TIFF
     return suffix in TIFF or {
         ".png": first.dtype in (bool, np.uint8, np.uint16),
@@ -128,12 +140,11 @@ def _as_arrays(suffix: str, stacks: list[Stack]) -> Images:
 
 
 def _rounded(stack: Stack) -> Stack:
-    if stack.pixels.dtype == stack.dtype != bool:
-        return stack
-    pixels = quantise(stack.pixels, stack.dtype)
-    if stack.dtype == bool and (pixels.shape[3] > 1 or stack.alpha is not None):
-        return replace(Stack.of(pixels * np.uint8(255)), alpha=stack.alpha)
-    return replace(stack, pixels=pixels)
+    """Round to the file's type. One bit can hold neither colour nor alpha."""
+    stack = stack.as_stored()
+    if stack.dtype == bool and (stack.pixels.shape[3] > 1 or stack.alpha is not None):
+        return replace(Stack.of(stack.pixels * np.uint8(255)), alpha=stack.alpha)
+    return stack
 
 
 def _with_valid_profile(stack: Stack, suffix: str) -> Stack:
@@ -145,14 +156,14 @@ def _with_valid_profile(stack: Stack, suffix: str) -> Stack:
     return replace(stack, tags=stack.tags | {"iccprofile": None})
 
 
-def _picture(form: str, stack: Stack) -> bytes | bytearray:
+def _picture(kind: str, stack: Stack) -> bytes | bytearray:
     """Return the file of one image, in whole numbers of 1, 8 or 16 bits."""
-    stack = stack if form in ("PNG", "WEBP") else stack.over_white()
+    stack = stack if kind in ("PNG", "WEBP") else stack.over_white()
     pixels, white = stack.pixels[0], stack.white or white_level(stack.pixels)
     if stack.dtype.kind not in "bu":
         _check_unsigned(pixels, white)
     if stack.dtype != bool:
-        dtype = np.dtype(np.uint16 if form == "PNG" and white != 255 else np.uint8)
+        dtype = np.dtype(np.uint16 if kind == "PNG" and white != 255 else np.uint8)
         if dtype != stack.dtype:  # Whole numbers that fit keep their values.
             fits = 255 <= white <= full_scale(dtype)
             scale = np.float32(1 if fits else full_scale(dtype) / white)
@@ -170,16 +181,16 @@ def _picture(form: str, stack: Stack) -> bytes | bytearray:
     def by_pillow(picture: Image.Image) -> bytes:
         buffer = io.BytesIO()
         picture.save(
-            buffer, form, quality=_JPEG_QUALITY, lossless=True, exact=True, **metadata
+            buffer, kind, quality=_JPEG_QUALITY, lossless=True, exact=True, **metadata
         )
         return buffer.getvalue()
 
     # imagecodecs starts sooner, and has 16-bit colour. Pillow deflates twice as fast,
     # and writes metadata.
-    if form == "JPEG" and not metadata and stack.dtype != bool:
+    if kind == "JPEG" and not metadata and stack.dtype != bool:
         return imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY)
     if (
-        form != "PNG"
+        kind != "PNG"
         or stack.dtype == bool
         or (pixels.itemsize == 1 and pixels.size > 64**2)
     ):
@@ -187,8 +198,9 @@ def _picture(form: str, stack: Stack) -> bytes | bytearray:
     data = imagecodecs.png_encode(pixels)
     if not metadata:
         return data
-    donor, header = by_pillow(Image.new("L", (1, 1))), 33
-    return data[:header] + donor[header : donor.rindex(b"IDAT") - 4] + data[header:]
+    # Copy the metadata chunks from a one-pixel PNG, to just after the 33-byte header.
+    tiny, header = by_pillow(Image.new("L", (1, 1))), 33
+    return data[:header] + tiny[header : tiny.rindex(b"IDAT") - 4] + data[header:]
 
 
 def _check_unsigned(pixels: np.ndarray, white: float) -> None:

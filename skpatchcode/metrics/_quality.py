@@ -12,10 +12,12 @@ from .._core.images import (
     common_dtype,
     count_axes,
 )
-from .._core.parameters import check_n_axes
+from .._core.levels import data_range
+from .._core.parameters import check_n_axes, check_real
 from .._core.threads import split, thread_each
 from .._kernels.energy import line_energies
 from .._kernels.stencil import as_lines, laplacian
+from .._restoration.psnr import mean_psnr
 
 # Below this, the squares of float64 values may have underflowed.
 _LEAST_ENERGY = 1e-280
@@ -79,15 +81,88 @@ def snrl(
     return _compare(reference, estimate, True, per_image, n_axes)
 
 
+def psnr(
+    reference: Any,
+    estimate: Any,
+    *,
+    peak: float | None = None,
+    n_axes: int | None = None,
+) -> float:
+    """Return the peak signal-to-noise ratio in dB, averaged over the images.
+
+    It is the figure that ``SparseDenoiser.score`` gives. Pixels that are NaN in the
+    reference are left out.
+
+    Parameters
+    ----------
+    reference, estimate, n_axes
+        As in :func:`snr`.
+    peak : float, default=None
+        The distance from black to white. None takes the reference's :func:`data_range`.
+
+    Returns
+    -------
+    float
+        Always finite: an error counts as at least the rounding of the values' type.
+
+    Examples
+    --------
+    >>> psnr(np.full((4, 4), 10), np.full((4, 4), 11), peak=100)
+    40.0
+    """
+    check_real("peak", peak, "(0, inf)", optional=True)
+    references, estimates, _ = _as_sets(reference, estimate, n_axes, strict=True)
+    pairs = _pairs(list(references), estimates)
+    clean = [a[~np.isnan(a)] for a, _ in pairs]
+    results = check_pixels([b[~np.isnan(a)] for a, b in pairs])
+    return mean_psnr(clean, results, peak or data_range(references))
+
+
+class RunningSNR:
+    """The :func:`snr` and :func:`snrl` of images that come a batch at a time.
+
+    A pixel that is NaN on either side is left out, with the Laplacians that touch it.
+
+    Attributes
+    ----------
+    n_images : int
+        The number of images so far.
+    snr, snrl : float
+        Over all of them, in dB.
+    error : float
+        The root of their summed squared errors.
+    """
+
+    __module__ = "skpatchcode.metrics"
+
+    def __init__(self) -> None:
+        self.n_images, self._norms = 0, np.zeros((2, 2, 1))
+
+    def update(self, references: Images, estimates: Images, *, unit: float = 1) -> None:
+        """Add two sets of images, whose values count in multiples of ``unit``."""
+        norms = [measure(references, estimates, n, allow_nan=True) for n in (0, 2)]
+        norms_so_far = np.dstack([self._norms, np.divide(norms, float(unit))])
+        self._norms = np.hypot.reduce(norms_so_far, axis=2, keepdims=True)
+        self.snr, self.snrl = map(decibels, self._norms)
+        self.error = float(self._norms[0, 1, 0])
+        self.n_images += len(references)
+
+
 def _compare(
     reference: Any, estimate: Any, filtered: bool, per_image: bool, n_axes: int | None
 ) -> Any:
+    a, b, n_axes = _as_sets(reference, estimate, n_axes, strict=filtered or per_image)
+    return decibels(measure(a, b, n_axes * filtered), per_image)
+
+
+def _as_sets(
+    reference: Any, estimate: Any, n_axes: int | None, *, strict: bool
+) -> tuple[Images, Images, int]:
     check_n_axes(n_axes)
     n_axes = n_axes or count_axes(reference)
-    is_listed = isinstance(reference, list) or isinstance(estimate, list)
-    strict = (filtered or per_image) and not is_listed
-    sets = (check_image_or_set(X, n_axes, strict=strict) for X in (reference, estimate))
-    return decibels(measure(*sets, n_filtered=n_axes * filtered), per_image)
+    strict &= not (isinstance(reference, list) or isinstance(estimate, list))
+    a, b = (check_image_or_set(X, n_axes, strict=strict) for X in (reference, estimate))
+    return a, b, n_axes
 
 
 def decibels(norms: np.ndarray, per_image: bool = False) -> Any:
@@ -98,11 +173,39 @@ def decibels(norms: np.ndarray, per_image: bool = False) -> Any:
     return ratios if per_image else float(ratios)
 
 
-def measure(references: Images, estimates: Images, *, n_filtered: int) -> np.ndarray:
+def measure(
+    references: Images, estimates: Images, n_filtered: int, *, allow_nan: bool = False
+) -> np.ndarray:
     """Return the (2, n_images) norms of the signals and of the errors.
 
     They first go through the Laplacian over ``n_filtered`` axes, if any.
     """
+    pairs = _pairs(references, estimates)
+    dtype = np.result_type(common_dtype(references), common_dtype(estimates))
+    squares = np.hstack([_energies(a, b, dtype, n_filtered) for a, b in pairs])
+    is_accurate = (squares >= _LEAST_ENERGY * (dtype == np.float64)) & (
+        squares < np.inf
+    )
+    norms = np.sqrt(squares)
+    for i in np.flatnonzero(~is_accurate.all(axis=0)).tolist():
+        a, b = (
+            check_pixels([images[i]], first=i, allow_nan=allow_nan, dtype=np.float64)[
+                0
+            ][None]
+            for images in (references, estimates)
+        )
+        if n_filtered:
+            a, b = (laplacian(x, n_axes=n_filtered) for x in (a, b))
+        known = ~np.isnan(a - b)
+        # SciPy's norm rescales the values, so their squares cannot overflow.
+        norms[:, i] = linalg.norm(a[known]), linalg.norm((a - b)[known])
+    return norms
+
+
+def _pairs(
+    references: Images, estimates: Images
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return two sets as pairs of stacks, after checking that their shapes agree."""
     if len(references) != len(estimates):
         raise ValueError(
             f"Got {len(references)} reference images and {len(estimates)} estimates."
@@ -117,19 +220,7 @@ def measure(references: Images, estimates: Images, *, n_filtered: int) -> np.nda
                 f"Image {i} has shape {a.shape[1:]} in the reference and "
                 f"{b.shape[1:]} in the estimate."
             )
-    dtype = np.result_type(common_dtype(references), common_dtype(estimates))
-    squares = np.hstack([_energies(a, b, dtype, n_filtered) for a, b in pairs])
-    is_sound = (squares >= _LEAST_ENERGY * (dtype == np.float64)) & (squares < np.inf)
-    norms = np.sqrt(squares)
-    for i in np.flatnonzero(~is_sound.all(axis=0)).tolist():
-        a, b = (
-            check_pixels([images[i]], first=i, dtype=np.float64)[0][None]
-            for images in (references, estimates)
-        )
-        if n_filtered:
-            a, b = (laplacian(x, n_axes=n_filtered) for x in (a, b))
-        norms[:, i] = linalg.norm(a.ravel()), linalg.norm((a - b).ravel())  # It scales.
-    return norms
+    return pairs
 
 
 def _energies(

@@ -81,7 +81,7 @@ def evaluate_codec(codec: Pipeline, X: Any) -> CodecReport:
     -------
     CodecReport
     """
-    codec, images = _trim(codec, X)
+    codec, images = _images_to_codes(codec, X)
     start = time.perf_counter()
     codes = codec.transform(images)
     seconds = time.perf_counter() - start
@@ -188,14 +188,14 @@ def _pick_best(results: dict[str, Any], budget: dict[str, float], metric: str) -
     return int(np.flatnonzero(allowed)[scores[allowed].argmax()])
 
 
-# A search pickles its scorer and its rule, and must name nothing private.
+# A fitted search pickles its scorer and its refit rule, so both get public names.
 best_under.rule = _pick_best  # type: ignore[attr-defined]
 _pick_best.__qualname__ = "best_under.rule"
 for _function in (CODEC_SCORERS, snr_scorer, snrl_scorer, best_under, _pick_best):
     _function.__module__ = "skpatchcode.metrics"
 
 
-def _trim(estimator: Any, X: Any) -> tuple[Any, Any]:
+def _images_to_codes(estimator: Any, X: Any) -> tuple[Any, Any]:
     """Return the steps from images to codes, and the images that they take."""
     estimator = getattr(estimator, "best_estimator_", estimator)
     if not hasattr(estimator, "inverse_transform"):
@@ -212,7 +212,7 @@ def _trim(estimator: Any, X: Any) -> tuple[Any, Any]:
 
 
 def _round_trip(estimator: Any, X: Any) -> tuple[Any, Any, Any]:
-    codec, images = _trim(estimator, X)
+    codec, images = _images_to_codes(estimator, X)
     codes = codec.transform(images)
     return images, codes, codec.inverse_transform(codes)
 

@@ -44,7 +44,11 @@ def bits_per_pixel(codes: Any, *, n_features: int | None = None) -> float:
     matrix = _matrix(codes)
     index_size = np.min_scalar_type(matrix.shape[1] - 1).itemsize
     n_bytes = matrix.data.nbytes + index_size * matrix.nnz
-    return 8 * (n_bytes + sum(extra.nbytes for extra in _extras(codes))) / n_pixels
+    return (
+        8
+        * (n_bytes + sum(extra.nbytes for extra in _side_information(codes)))
+        / n_pixels
+    )
 
 
 def compression_ratio(codes: Any, *, n_features: int | None = None) -> float:
@@ -87,7 +91,9 @@ def storage_ratio(codes: Any, *, n_features: int | None = None) -> float:
     -------
     float
     """
-    stored = _count_nonzeros(codes) + sum(extra.size for extra in _extras(codes))
+    stored = _count_nonzeros(codes) + sum(
+        extra.size for extra in _side_information(codes)
+    )
     return stored / _count_values(codes, n_features)
 
 
@@ -132,7 +138,7 @@ def code_rank(codes: Any) -> int:
     return int(lapack.dpstrf(whole, tol=tol)[2])
 
 
-def _extras(codes: Any) -> list[np.ndarray]:
+def _side_information(codes: Any) -> list[np.ndarray]:
     """List what is stored beside the codes."""
     if not isinstance(codes, Patches):
         return []
@@ -142,7 +148,7 @@ def _extras(codes: Any) -> list[np.ndarray]:
 
 def _count_nonzeros(codes: Any) -> int:
     matrix = codes.data if isinstance(codes, Patches) else codes
-    # An encoder's output needs none of the slower checks.
+    # An encoder's output is a clean CSR matrix, so the slower checks can be skipped.
     is_plain = getattr(matrix, "format", None) == "csr" and matrix.has_canonical_format
     if is_plain and np.isfinite(values := matrix.data[: matrix.nnz]).all():
         return int(np.count_nonzero(values != 0))

@@ -55,6 +55,7 @@ def test_test_images_never_feed_the_dictionary(tmp_path):
         (GREY, SMALL),
         (GREY, replace(PLAIN, dictionary=LEARNED)),
         (GREY[:1] / np.float32(255), PLAIN),
+        (np.where(GREY % 50, GREY, np.nan), PLAIN),
         (data.astronaut()[None, :40, :50], PLAIN),
     ],
     ids=[
@@ -63,6 +64,7 @@ def test_test_images_never_feed_the_dictionary(tmp_path):
         "DCT",
         "K-SVD",
         "one grey image",
+        "missing pixels",
         "one colour image",
     ],
 )
