@@ -21,7 +21,7 @@ from .whitening import Whitener, multiply
 # Leave-one-out accuracy on CIFAR-10's training images chose these five.
 #: The most channels of a map. More are slower, and no more accurate.
 N_CHANNELS = 48
-# A map has a cell per so many patches along each axis; a window's σ is in cells.
+# The patches per cell along each axis of a map, and a window's σ in cells.
 _MAP_STEP, _SIGMA = 2.5, 0.5
 # The thresholds on pixels and on maps.
 _PIXEL_ALPHA, _MAP_ALPHA = 0.5, 0.1

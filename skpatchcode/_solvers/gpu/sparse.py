@@ -2,17 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import TypeAlias
 
 import torch
 
-
-class GpuCodes(NamedTuple):
-    """``Codes`` whose three arrays are tensors."""
-
-    data: torch.Tensor
-    indices: torch.Tensor
-    indptr: torch.Tensor
+#: The ``data``, ``indices`` and ``indptr`` of ``Codes``, as tensors.
+GpuCodes: TypeAlias = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
 def empty_codes(counts: torch.Tensor, dtype: torch.dtype) -> GpuCodes:
@@ -20,7 +15,7 @@ def empty_codes(counts: torch.Tensor, dtype: torch.dtype) -> GpuCodes:
     indptr = counts.new_zeros(len(counts) + 1, dtype=torch.int32)
     torch.cumsum(counts, 0, dtype=torch.int32, out=indptr[1:])
     size = int(indptr[-1])
-    return GpuCodes(indptr.new_empty(size, dtype=dtype), indptr.new_empty(size), indptr)
+    return indptr.new_empty(size, dtype=dtype), indptr.new_empty(size), indptr
 
 
 def join(parts: Sequence[GpuCodes]) -> GpuCodes:
@@ -32,4 +27,4 @@ def join(parts: Sequence[GpuCodes]) -> GpuCodes:
     index = torch.int32 if size < 2**31 else torch.int64
     ends = [own[1:].to(index) + at for own, at in zip(indptrs, starts, strict=True)]
     indptr = torch.cat([indptrs[0][:1], *ends])
-    return GpuCodes(torch.cat(data), torch.cat(indices).to(index), indptr)
+    return torch.cat(data), torch.cat(indices).to(index), indptr

@@ -1,7 +1,5 @@
 """The soft threshold on the GPU."""
 
-from functools import partial
-
 import numpy as np
 import torch
 import triton
@@ -38,11 +36,11 @@ def _threshold_batch(
 ) -> sparse.GpuCodes:
     products = correlate(rows, atoms.columns)
     counts = rows.new_empty(len(rows), dtype=torch.int32)
-    scan = partial(launch, _scan, triton.cdiv(len(rows), _ROWS))
+    n_programs = triton.cdiv(len(rows), _ROWS)
     sizes = len(rows), atoms.count, atoms.width, n_signs, _ROWS, _COLUMNS
-    scan(products, level, counts, None, None, None, *sizes)
+    launch(_scan, n_programs, products, level, counts, None, None, None, *sizes)
     codes = sparse.empty_codes(counts, rows.dtype)
-    scan(products, level, None, *codes, *sizes)
+    launch(_scan, n_programs, products, level, None, *codes, *sizes)
     return codes
 
 
