@@ -107,7 +107,7 @@ class ControlGroup:
         self._on_change, self._is_quiet = on_change, False
         self._entries: dict[str, _Entry] = {}
         self._conditions: dict[str, tuple[object, ...]] = {}
-        self._levels: list[tuple[NumberSlider, float]] = []
+        self._unit_sliders: list[tuple[NumberSlider, float]] = []
         self._data_range = 0.0
 
     def values(self) -> Values:
@@ -138,7 +138,7 @@ class ControlGroup:
         """Reset the sliders in image units, if the new images are on another scale."""
         if not self._data_range / 4 < data_range < self._data_range * 4:
             self._data_range = data_range
-            for slider, share in self._levels:
+            for slider, share in self._unit_sliders:
                 slider.chosen = None
                 slider.limit(
                     *(float(f"{data_range * x:.2g}") for x in (share, 1e-3, 10))
@@ -203,7 +203,9 @@ class ControlGroup:
     def level(self, name: str, label: str, share: float, hint: str = "") -> None:
         """Add a slider in the images' units, which starts at a share of their range."""
         hint = f"In the images' units. {hint}"
-        self._levels.append((self.slider(name, label, 1, (1, 10), hint, None), share))
+        self._unit_sliders.append(
+            (self.slider(name, label, 1, (1, 10), hint, None), share)
+        )
 
     def offer(self, select: ui.select, names: list[str]) -> None:
         """List images by name, keeping the choice if it is still there."""

@@ -5,7 +5,11 @@ from scipy.ndimage import distance_transform_edt
 
 
 def fill_missing(image: np.ndarray) -> np.ndarray:
-    """Replace NaN by the nearest valid pixel of its channel, or by 0 if it has none."""
+    """Replace NaN by reflecting each channel in its nearest valid pixel.
+
+    Repeating that pixel would leave streaks, which make the image look free of noise.
+    A channel without a valid pixel becomes 0.
+    """
     if not (missing := np.isnan(image)).any():
         return image
     if image.ndim == 3:
@@ -13,4 +17,6 @@ def fill_missing(image: np.ndarray) -> np.ndarray:
     nearest = distance_transform_edt(
         missing, return_distances=False, return_indices=True
     )
-    return np.where(missing, 0, image)[tuple(nearest)]
+    repeated = np.where(missing, 0, image)[tuple(nearest)]
+    opposite = tuple(2 * nearest - np.indices(image.shape))
+    return repeated.take(np.ravel_multi_index(opposite, image.shape, mode="clip"))

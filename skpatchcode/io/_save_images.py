@@ -260,10 +260,10 @@ def _as_stacks(
     stacks = [Stack.of(part, dtype) for part in parts]
     if nodata is None:
         return stacks
-    return [_declaring(stack, np.asarray(nodata).item()) for stack in stacks]
+    return [_with_nodata(stack, np.asarray(nodata).item()) for stack in stacks]
 
 
-def _declaring(stack: Stack, nodata: float) -> Stack:
+def _with_nodata(stack: Stack, nodata: float) -> Stack:
     missing = np.isnan(stack.pixels)
     if stack.pixels.dtype == stack.dtype:  # Nothing is rounded, so the value is meant.
         missing |= is_nodata(stack.pixels, nodata)

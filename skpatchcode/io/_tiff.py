@@ -55,7 +55,7 @@ def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
             # We write the pixels ourselves, since tifffile would copy them first. Only
             # one-bit images go through it, to be packed.
             is_packed = pixels.dtype == bool
-            span = tiff.write(
+            location = tiff.write(
                 pixels if is_packed else None,
                 shape=pixels.shape,
                 dtype=pixels.dtype,
@@ -65,8 +65,8 @@ def write_tiff(file: IO[bytes], stacks: list[Stack]) -> None:
                 metadata=None,
                 **tags,
             )
-            if span and not is_packed:
-                file.seek(span[0])
+            if location and not is_packed:
+                file.seek(location[0])
                 file.write(np.ascontiguousarray(pixels).data)
                 file.seek(0, os.SEEK_END)
 

@@ -153,6 +153,12 @@ def test_denoise_returns_missing_pixels_as_they_were(run, dtype, text):
     assert after < 0.6 * before
 
 
+def test_a_slanted_border_does_not_hide_the_noise(run):
+    noisy = camera()[:256, 100:356] + np.random.default_rng(0).normal(0, 15, (256, 256))
+    write("a.tif", "float32", "-9999", noisy, np.indices(noisy.shape).sum(axis=0) < 250)
+    assert run("denoise a.tif -o b.tif --stride 4")["sigma"] == pytest.approx(15, 0.1)
+
+
 def test_denoise_tells_nan_from_no_data_and_takes_an_empty_page(run):
     pages = np.where(np.eye(*GAP.shape), np.nan, [PICTURE] * 2)
     stored = write("a.tif", "float32", "-9999", pages, [GAP, GAP | True])
