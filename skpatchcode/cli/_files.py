@@ -25,7 +25,7 @@ from ._options import InputOptions
 
 
 class SavedDictionary(NamedTuple):
-    """SavedDictionary from a file, and the patches that they suit."""
+    """Atoms from a file, and the patches that they suit."""
 
     rows: Any
     patch_size: tuple[int, int]

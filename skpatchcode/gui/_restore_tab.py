@@ -54,10 +54,7 @@ class RestoreTab(ImageTab):
             (restored,) = SparseInpainter(random_state=0).fit_transform([damaged])
             before = f"{np.isnan(damaged).mean():.1%} missing"
         after = ""
-        if values.keys() & {
-            "deviation",
-            "share",
-        }:  # We did the damage, so we know the truth.
+        if values.keys() & {"deviation", "share"}:  # The clean image is known.
             after = f"PSNR {psnr([image], [restored]):.2f} dB"
         pictures = [
             (Png(to_picture(damaged, like=image)), before),
