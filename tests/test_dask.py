@@ -35,7 +35,7 @@ CASES = [
         np.where(ROWS > 0.2, np.nan, ROWS),
     ),
     (SoftThresholdEncoder(KSVDDictionary(20), split_sign=True, random_state=0), ROWS),
-    (make_pipeline(RandomPatchDictionary(20, random_state=0), OMPEncoder()), ROWS),
+    (make_pipeline(OMPEncoder(RandomPatchDictionary(20, random_state=0))), ROWS),
     (PooledPatchFeatures(n_components=20, random_state=0), IMAGES),
     (
         PooledPatchFeatures(OMPEncoder(), split_sign=True, random_state=0),

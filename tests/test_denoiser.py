@@ -75,8 +75,8 @@ def test_first_pass_is_the_method_of_elad_and_aharon(colour):
     mean = reconstruct_from_patches_2d(rebuilt + means, noisy.shape)
     counts = np.outer(*(np.convolve(np.ones(n - 7), np.ones(8)) for n in (40, 50)))
     spread = stats.median_abs_deviation(noisy, axis=None)
-    counts, trust = counts[..., None], 0.7 * spread / 25
-    expected = (counts * mean + trust * noisy) / (counts + trust)
+    counts, weight = counts[..., None], 0.7 * spread / 25
+    expected = (counts * mean + weight * noisy) / (counts + weight)
     # A tie between atoms may fall either way in float32.
     assert np.quantile(np.abs(result - expected), 0.9) < 1e-3
     assert_allclose(result, expected, atol=1)
@@ -89,6 +89,14 @@ def test_learning_and_refining_each_help(colour):
     learned = SparseDenoiser(sigma=25, random_state=0).fit_transform([noisy])[0]
     gains = np.diff([psnr(clean, each) for each in (noisy, paper, refined, learned)])
     assert (gains > [7.5, 0.7, 0.02]).all()
+
+
+@pytest.mark.parametrize(("refine", "least_gain"), [(False, 1.0), (True, 0.25)])
+def test_learned_atoms_help_on_print(refine, least_gain):
+    clean = data.page()[:160, :256]  # Strokes recur, and cosines code them poorly.
+    noisy, options = with_noise(clean), {"sigma": 25, "refine": refine}
+    (learned,) = SparseDenoiser(**options, random_state=0).fit_transform([noisy])
+    assert psnr(clean, learned) > psnr(clean, denoise(noisy, **options)) + least_gain
 
 
 @pytest.mark.parametrize("stride", [1, (3, 2), (5, 8)])
@@ -272,9 +280,12 @@ def test_score_is_the_mean_psnr():
     denoiser = SparseDenoiser(DCTDictionary()).fit(noisy)
     expected = np.mean(list(map(psnr, clean, denoiser.transform(noisy))))
     assert denoiser.score(noisy, clean) == pytest.approx(expected)
+    width = max(map(np.max, clean)) - min(map(np.min, clean))
     for scale in (1.0, 1 / 255):
         scaled = ([scale * image for image in images] for images in (noisy, clean))
-        assert denoiser.score(*scaled) == pytest.approx(expected, abs=0.01)
+        assert denoiser.score(*scaled) == pytest.approx(
+            expected + 20 * np.log10(width / 255), abs=0.01
+        )
     assert denoiser.score(noisy, clean, data_range=2550) == pytest.approx(expected + 20)
     assert 100 < denoiser.score(np.ones((1, 8, 8)), np.ones((1, 8, 8))) < np.inf
     with pytest.raises(ValueError, match="1 reference images and 2"):

@@ -90,7 +90,7 @@ def test_another_scale_is_refused():
     model = make_pipeline(PatchChopper(4), L1Dictionary(8, max_iter=1)).fit(
         photographs()
     )
-    with pytest.raises(ValueError, match="scale of 0–255"):
+    with pytest.raises(ValueError, match="fitted on magnitudes from 0 to 255,"):
         model.transform([image / 255 for image in photographs()])
 
 

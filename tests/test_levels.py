@@ -1,22 +1,28 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
 from skimage import data
+from skimage.metrics import peak_signal_noise_ratio
 from skimage.transform import rescale
 
 from skpatchcode import (
     DCTDictionary,
+    L1Dictionary,
     PatchChopper,
     SoftThresholdEncoder,
     SparseDenoiser,
+    StackedPatchFeatures,
     make_codec,
 )
-from skpatchcode._core.levels import data_range, value_range, white_level
+from skpatchcode._core.extremes import value_range
+from skpatchcode._core.levels import data_range, white_level
 from skpatchcode.io import load_codes, save_codes
 from skpatchcode.plotting import to_picture
 
 CAM = data.camera()
+HOT = np.random.default_rng(0).random(CAM.shape) < 0.003
 
 
 def spoilt(image, value):
@@ -38,9 +44,9 @@ def dots(value):
         (CAM > 99, 1, 1),
         (CAM / 255, 1, 1),
         (np.linspace(0, 1, 64, dtype=np.float16).reshape(8, 8), 1, 1),
-        (CAM / 200 - 0.1, 1, 1),
+        (CAM / 200 - 0.1, 1, 1.275),
         (spoilt(CAM / 255, 2.5), 1, 1),
-        (spoilt(CAM[::64, ::64] / 255, 1e9), 1, 1),
+        (spoilt(CAM[::64, ::64] / 255, 1e9), 1, np.ptp(CAM[::64, ::64]) / 255),
         (spoilt(CAM / 255, np.nan), 1, 1),
         (spoilt(CAM / 255, -np.inf), 1, 1),
         (CAM / 150, 1, 1.7),
@@ -55,11 +61,20 @@ def dots(value):
         (CAM - 1000.0, 1, 255),
         (spoilt(CAM * np.uint16(16), 65535), 4095, 4080),
         (CAM * np.uint16(257), 65535, 65535),
-        (CAM * 270.0, 65535, 65535),
+        (CAM * 270.0, 65535, 68850),
         (np.zeros((9, 9)), 1, 1),
         (np.full((9, 9), np.nan), 1, 1),
-        (spoilt(np.full((9, 9), 0.5), 1e9), 1, 1),
-        (dots(200), 255, 255),
+        (spoilt(np.full((9, 9), 0.5), 1e9), 1, 0.5),
+        (dots(200), 255, 200),
+        (np.where(np.arange(512) < 30, -9999, CAM / 255), 1, 1),
+        (
+            np.where(np.arange(512) < 300, -3.4e38, CAM / 255),
+            1,
+            np.ptp(CAM[:, 300:]) / 255,
+        ),
+        (np.where(HOT, 65535, CAM * np.uint16(4)), 1023, 1020),
+        (np.where(HOT, 30000 + CAM * np.uint16(99), CAM * np.uint16(4)), 1023, 1020),
+        (data.shepp_logan_phantom(), 1, 1),
     ],
 )
 def test_white_and_the_range(image, white, width):
@@ -90,6 +105,18 @@ def test_the_denoisers_score_does_not_depend_on_the_units(gain, offset):
     assert score(*scaled, 20 * gain) == pytest.approx(score(noisy, clean, 20), abs=0.2)
 
 
+def test_the_peak_is_the_clean_range_also_near_a_usual_scale():
+    clean = data.coins()[100:164, 100:164] * 1.0
+    noisy = clean + np.random.default_rng(0).normal(0, 10, clean.shape)
+    for gain in (1 / 255, 1.7 / 255, 1, 16):
+        denoiser = SparseDenoiser(DCTDictionary(), sigma=10 * gain)
+        (result,) = denoiser.fit_transform([noisy * gain])
+        expected = peak_signal_noise_ratio(
+            clean, result / gain, data_range=np.ptp(clean)
+        )
+        assert denoiser.score([noisy * gain], [clean * gain]) == pytest.approx(expected)
+
+
 SCALES = {1: lambda x: x / 255, 255: lambda x: x, 65535: lambda x: x * np.uint16(257)}
 PICTURES = {
     "grey": (CAM[::2, ::2], data.coins()[:96, :128]),
@@ -109,13 +136,29 @@ def test_the_other_scale_is_refused_and_a_dark_image_is_not(kind, laplacian, was
     train, test = PICTURES[kind]
     codec = codec_for(SCALES[was](train), laplacian=laplacian)
     for now in SCALES.keys() - {was}:
-        with pytest.raises(ValueError, match=f"0–{was}, and .* 0–{now}\\. "):
+        with pytest.raises(ValueError, match="fitted on magnitudes"):
             codec.transform([SCALES[now](test)])
     dark = [(test // k).astype(np.uint8) for k in (1, 8, 50, 100, 255)]
     dark += [test * gain for gain in (0, 1e-6, 0.02, 0.1, 1.5)]
     dark += [np.full(test.shape, 0.7), test[:8, :8]]
     for image in dark:
         assert len(codec.transform([SCALES[was](image)])) == 1
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1 / 255, 1, 37])
+def test_the_error_gives_the_two_ranges_that_were_measured(unit):
+    image = CAM[::4, ::4] * float(unit)
+    rows = np.random.default_rng(0).normal(0, unit, (100, 16))
+    steps = [
+        (codec_for(image), image[None]),
+        (StackedPatchFeatures((4, 4), random_state=0).fit([image]), image[None]),
+        (L1Dictionary(4, max_iter=1, random_state=0).fit(rows), rows),
+    ]
+    for step, X in steps:
+        with pytest.raises(ValueError, match="fitted on magnitudes") as error:
+            step.transform(10 * X)
+        numbers = [float(x) for x in re.findall(r"0 to (\S+)[,.] ", str(error.value))]
+        assert numbers == pytest.approx(np.abs(X).max() * np.array([1, 10]), rel=0.02)
 
 
 def test_a_matrix_on_the_other_scale_is_refused_and_faint_rows_are_not():
@@ -133,7 +176,7 @@ def test_a_matrix_on_the_other_scale_is_refused_and_faint_rows_are_not():
 
 def test_true_16_bit_data_is_refused_by_an_8_bit_fit_but_may_be_dark():
     train, test = PICTURES["continuous"]
-    with pytest.raises(ValueError, match="Divide them by 257"):
+    with pytest.raises(ValueError, match=r"0 to 255, .* 0 to 5\d{4}\."):
         codec_for(CAM).transform([np.uint16(test * 257)])
     assert len(codec_for(np.uint16(train * 257)).transform([np.uint16(test)])) == 1
 
@@ -152,7 +195,7 @@ def test_the_check_is_stored_and_yields_to_a_given_level(encoder, level, tmp_pat
     codec = codec_for(image, encoder)
     save_codes(tmp_path / "a.spc", codec.transform([image]), codec)
     for copy in (pickle.loads(pickle.dumps(codec)), load_codes(tmp_path / "a.spc")[1]):
-        with pytest.raises(ValueError, match="Multiply them by 255"):
+        with pytest.raises(ValueError, match=r"0 to 255, .* 0 to 1\."):
             copy.transform([image / 255])
     codec[-1].set_params(**{level: 0.1})
     assert codec.transform([image / 255]).data.nnz

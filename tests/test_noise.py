@@ -12,7 +12,7 @@ from skimage import data
 from sklearn.datasets import load_digits
 
 from skpatchcode import DCTDictionary, NoiseModel, SparseDenoiser
-from skpatchcode._restoration.noise import Whitener
+from skpatchcode._restoration.noise import NoiseWhitener
 
 GREY = data.camera()[60:188, 160:288].astype(float)
 COLOUR = data.astronaut()[30:126, 130:226].astype(float)
@@ -172,7 +172,7 @@ def test_whitening_is_undone(gain):
         np.array([[1, 0.7], [0.7, 1]]),
     )
     pixels = random.uniform(-50, 300, (20, 30, 2))
-    whitener = Whitener(model, [0, 1])
+    whitener = NoiseWhitener(model, [0, 1])
     other = pixels + random.normal(0, 3, pixels.shape)
     result = whitener.apply(lambda _: whitener.whiten(other), pixels)
     # The unbiased inverse adds up to about a quarter of a count.

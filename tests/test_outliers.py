@@ -1,4 +1,4 @@
-"""One extreme pixel must not change what any step or metric does far away from it."""
+"""Extreme pixels must not change what any step or metric does far away from them."""
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 import skpatchcode as spc
 from skpatchcode import interest, metrics, plotting
 from skpatchcode._restoration.psnr import mean_psnr
+from skpatchcode._tiling.contrast import contrast_map
 from tests.common import dense
 
 IMAGE = data.camera()[60:316:2, 150:406:2]
@@ -144,3 +145,35 @@ def test_points(find, pair):
 )
 def test_exact_results(function, pair):
     assert_allclose(function(pair[1]), function(pair[0]), rtol=1e-6)
+
+
+def with_fill(image):
+    """Return a copy whose first ten columns hold a fill value, which is 8% of it."""
+    return np.where(np.arange(image.shape[1]) < 10, np.float32(-9999), image)
+
+
+@each(
+    "result",
+    contrast=lambda x: contrast_map(x, (1.0, 2.0))[FAR],
+    background=lambda x: interest.RBFBackground().transform([x])[0][FAR],
+    features=lambda x: spc.PooledPatchFeatures(n_components=8).fit([x]).variance_floor_,
+    picture=lambda x: plotting.to_picture(x)[FAR] * 1.0,
+    inpainter=lambda x: spc.SparseInpainter().fit_transform(
+        [np.where(OTHER % 2, np.nan, x)]
+    )[0][FAR],
+)
+def test_a_border_of_fill_sets_no_level(result):
+    image = IMAGE / np.float32(255)
+    expected = result(image)
+    assert rms(result(with_fill(image)) - expected) < 0.1 * rms(expected)
+
+
+@each("learner", ksvd=spc.KSVDDictionary, l1=spc.L1Dictionary)
+def test_a_border_of_fill_takes_few_atoms(learner):
+    def error(train):
+        codec = spc.make_codec(dictionary=learner(64, max_iter=3), random_state=0)
+        codec.fit([train])
+        return rms(codec.inverse_transform(codec.transform([image]))[0] - image)
+
+    image = IMAGE / np.float32(255)
+    assert error(with_fill(image)) < 1.15 * error(image)

@@ -125,7 +125,7 @@ def test_an_outlier_in_fit_leaves_the_features_of_other_images(normalize, whiten
 def test_the_other_scale_is_refused_and_a_dark_image_is_not(encoder):
     images, step = photographs(), small(encoder)
     units = [image / 255 for image in images]
-    with pytest.raises(ValueError, match=r"0–1,.*0–255"):
+    with pytest.raises(ValueError, match=r"0 to 1,.*0 to 255"):
         step.fit(units).transform(images)
     with pytest.raises(ValueError, match=r"0–255,.*0–1\b"):
         step.fit(images).transform(units)
@@ -209,7 +209,7 @@ def test_the_seed_reaches_nested_steps_and_spares_their_own():
 
     assert_array_equal(atoms(0, None).components_, atoms(0, None).components_)
     assert not np.array_equal(atoms(0, None).components_, atoms(1, None).components_)
-    assert atoms(0, 7).random_state == 7
+    assert atoms(0, 7).dictionary.random_state == 7
 
 
 def test_a_supervised_encoder_gets_labels():
@@ -364,7 +364,7 @@ def test_a_dct_dictionary_is_told_the_shape_of_the_patches(shape):
     step = small(OMPEncoder(DCTDictionary(40)), patch_size=shape[:2]).fit(images)
     assert_array_equal(step.encoder_.components_, direct.components_)
     step.set_params(encoder=make_pipeline(DCTDictionary(40), OMPEncoder()))
-    assert step.fit(images).encoder_[0].patch_shape_ == shape
+    assert_array_equal(step.fit(images).encoder_[-1].components_, direct.components_)
 
 
 def test_labels_of_any_form_pass_by_an_encoder_that_ignores_them():

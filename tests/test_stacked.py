@@ -139,7 +139,7 @@ def test_either_scale_can_be_fitted_and_the_other_is_refused():
     expected = step.fit_transform(images)
     units = [image / 255 for image in images]
     assert_allclose(step.fit_transform(units), expected, atol=0.02)
-    with pytest.raises(ValueError, match=r"0–1,.*0–255"):
+    with pytest.raises(ValueError, match=r"0 to 1,.*0 to 255"):
         step.transform(images)
 
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 
 import skpatchcode
 from skpatchcode import interest
-from skpatchcode.io import load_codes
+from skpatchcode.io import load_codes, load_old_pickle
 from tests.common import assert_same
 
 # The dumps hold pipelines, which scikit-learn warns of in any other version.
@@ -30,13 +30,42 @@ NAMES = [
     *("inpainter", "detector", "RBF", "PCA", "SVR", "MLP", "Evidence", "HMC"),
     "Scanline",
 ]
+NEED_UPGRADE = [
+    *("patches, ksvd, vectorizer", "matrix, square dct, omp"),
+    *("matrix, ksvd, omp", "matrix, l1, cg"),
+]
 with np.load(FOLDER / "decoded.npz") as file:
     DECODED = dict(file)
 
 
 @pytest.fixture(scope="module")
 def stored():
-    return joblib.load(FOLDER / "estimators.joblib")
+    path = FOLDER / "estimators.joblib"
+    upgraded = load_old_pickle(path)
+    return joblib.load(path) | {name: upgraded[name] for name in NEED_UPGRADE}
+
+
+@pytest.mark.parametrize("name", NEED_UPGRADE)
+def test_a_pipeline_that_needs_the_upgrade_gives_an_error_without_it(name):
+    pipeline, X, codes, _ = joblib.load(FOLDER / "estimators.joblib")[name]
+    with pytest.raises(ValueError, match="load_old_pickle"):
+        pipeline.transform(X)
+    if name.startswith("matrix"):
+        with pytest.raises(ValueError, match="load_old_pickle"):
+            pipeline.inverse_transform(codes)
+
+
+def test_the_upgrade_leaves_other_pipelines_as_they_are(stored):
+    for name, (estimator, *_) in load_old_pickle(FOLDER / "estimators.joblib").items():
+        assert repr(estimator) == repr(stored[name][0])
+
+
+def test_stored_results_of_a_dictionary_step_become_plain_codes():
+    results = load_old_pickle(FOLDER / "lazy_codes.joblib")
+    assert len(results) == 7
+    for *_, result, expected in results.values():
+        assert type(result) is type(expected)
+        assert_same(result, expected, 1e-7)
 
 
 def test_every_public_estimator_has_a_pickle(stored):

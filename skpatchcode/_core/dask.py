@@ -68,8 +68,8 @@ def map_chunks(
     """
     import dask
 
-    # Fitting again must not change a result that is yet to be computed.
-    snapshot = copy.copy(estimator)
+    # Changing the estimator must not change a result that is yet to be computed.
+    snapshot = copy.deepcopy(estimator)
     snapshot.n_jobs = estimator.n_jobs or 1  # Dask runs the chunks side by side.
     X = X.rechunk((tuple(filter(None, X.chunks[0])), *X.shape[1:]))
     dtype = float_dtype(X.dtype)

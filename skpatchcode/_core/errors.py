@@ -16,11 +16,17 @@ def as_python(name: str, value: object) -> str:
 
 
 class ParameterError(ValueError):
-    """A message in which ``{name}`` is a parameter and ``{}`` is one of ``values``.
+    """An error that names parameters, which an app can put in its own words.
 
-    A parameter that is among ``settings`` is shown with that value. ``{index}`` is the
-    number of an image in its set. Users' text goes in ``values`` alone; so may
-    another such error, as a part of the message.
+    Parameters
+    ----------
+    template : str
+        The message. In it, ``{name}`` is a parameter, ``{index}`` is the number of an
+        image in its set, and ``{}`` is one of ``values``.
+    *values : object
+        Whatever else the message shows, such as users' text or another such error.
+    **settings : object
+        The values to show beside the parameters' names.
 
     Examples
     --------
@@ -30,6 +36,8 @@ class ParameterError(ValueError):
     >>> error.worded(lambda name, value: f"--{name}")
     'a is small: cut --stride, or set --grid.'
     """
+
+    __module__ = "skpatchcode"
 
     def __init__(self, template: str, /, *values: object, **settings: object) -> None:
         self.template, self.values, self.settings = template, values, settings

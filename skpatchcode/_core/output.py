@@ -30,7 +30,7 @@ class MatrixOutputMixin:
 
     def transform(self: Any, X: Any) -> Any:
         """Transform the samples. Only a matrix in memory follows ``set_output``."""
-        return as_output(self, getattr(X, "samples", X), self._transform(X))
+        return as_output(self, X, self._transform(X))
 
     def fit_transform(self: Any, X: Any, y: Any = None) -> Any:
         """Fit, then transform the same samples."""

@@ -1,6 +1,7 @@
 """The container that carries patches, or their codes, between steps."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -45,6 +46,8 @@ class Patches:
         decodes it.
     step_sizes : ndarray of shape (n_images, 2) or None
         After :class:`CodeQuantizer`, the steps of each image's codes and of its means.
+    atoms : ndarray of shape (n_atoms, n_features) or None
+        After a dictionary step, its atoms, which the encoder that follows takes.
 
     Examples
     --------
@@ -69,6 +72,7 @@ class Patches:
     is_coded: bool = False
     mark: str | None = None
     step_sizes: np.ndarray | None = None
+    atoms: np.ndarray | None = None
 
     @property
     def patch_size(self) -> tuple[int, ...]:
@@ -216,6 +220,8 @@ def check_patches(X: Any, step: object, *, coded: bool | None = None) -> Patches
             "PatchChopper.transform."
         )
     X.validate()
+    if coded is not False:
+        refuse_unused_atoms(X)
     if X.is_coded and coded is False:
         raise ValueError(
             f"{name} expected pixels, but these Patches hold codes. Decode them first, "
@@ -224,6 +230,22 @@ def check_patches(X: Any, step: object, *, coded: bool | None = None) -> Patches
     if coded and not X.is_coded:
         raise ValueError(f"{name} expected codes, but these Patches hold pixels.")
     return X
+
+
+def refuse_unused_atoms(X: Any) -> None:
+    """Refuse the output of a dictionary step, where its codes would be expected."""
+    if isinstance(X, Patches) and X.atoms is not None:
+        raise ValueError(
+            "These Patches hold pixels and a dictionary's atoms, but no codes. Add an "
+            "encoder, such as OMPEncoder(), directly after the dictionary step. "
+            "skpatchcode.io.load_old_pickle adds one to a stored pipeline."
+        )
+
+
+def copy_with(patches: Patches, **changes: Any) -> Patches:
+    """Return ``Patches`` with some fields changed, and with copies of the others."""
+    kept = {name: part for name, part in vars(patches).items() if name not in changes}
+    return replace(patches, **deepcopy(kept), **changes)
 
 
 def join_patches(parts: list[Patches]) -> Patches:

@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.dask import is_dask, map_chunks, shape_only
 from .._core.images import ContainerTransformer, Images, check_layout
-from .._core.levels import check_scale
 from .._core.output import MatrixOutputMixin
+from .._core.scale import check_scale
 from .._tiling.grid import Size
 from .batches import PoolingJob, pool_images
+from .channels import ChannelUnits
 
 
 class FeatureExtractor(MatrixOutputMixin, ContainerTransformer):
@@ -31,6 +32,10 @@ class FeatureExtractor(MatrixOutputMixin, ContainerTransformer):
         images = check_layout(X)
         check_scale(type(self).__name__, getattr(self, "input_scale_", None), images)
         return images
+
+    @property
+    def _units(self) -> ChannelUnits:
+        return ChannelUnits(*map(vars(self).get, ("channel_means_", "channel_scales_")))
 
     def _run(self, job: PoolingJob, X: Any, images: Images, n_jobs: int | None) -> Any:
         if is_dask(X):

@@ -14,6 +14,7 @@ from .._core.values import check_finite_rows
 from .._kernels.jit import read_only
 from .._tiling.grid import Area, Size, grid_parts
 from .._tiling.sampling import runs_of_one_size
+from .channels import ChannelUnits
 from .geometry import Axis, Geometry, PatchLayout, span
 
 
@@ -60,6 +61,7 @@ class PoolingJob(NamedTuple):
     take_max: bool
     power: float
     mirror: bool
+    units: ChannelUnits
 
 
 def plan_grid(geometry: Geometry, pooler: Pooler, take_max: bool, shape: Size) -> Plan:
@@ -108,10 +110,8 @@ def pool_images(
 
     def pool(batch: tuple[slice, PoolingTile, list[PoolingTile]]) -> list[np.ndarray]:
         chosen, tile, tiles = batch
-        views = [
-            tile.pool(_read(images, chosen, direction, tile.pixels, dtype))
-            for direction in directions
-        ]
+        stacks = (_read(images, chosen, way, tile.pixels, dtype) for way in directions)
+        views = [tile.pool(read_only(job.units.standardise(x))) for x in stacks]
         if len(tiles) > 1:
             return views
         finish(views, chosen)  # Here, as one thread cannot keep up with a GPU.

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from .._core.pipelines import find_step, flatten_steps
 from .._kernels.energy import row_energies
 from .._solvers.gpu import check_device, find_gpu
+from .._steps.codec import join_dictionary
 from .._steps.dictionaries.base import Dictionary
 from .._steps.dictionaries.random import draw_atoms
 from .._steps.encoders.base import Encoder
@@ -74,7 +75,7 @@ def prepare_encoder(
             encoder.set_params(**{name: rng.randint(2**31 - 1)})
         elif parameter == "patch_shape" and len(coding_steps(encoder)) == 1:
             encoder.set_params(**{name: patch_shape})
-    return encoder
+    return join_dictionary(encoder)
 
 
 def coding_steps(encoder: BaseEstimator) -> list[BaseEstimator]:

@@ -15,6 +15,7 @@ from .._steps.dictionaries.ksvd import KSVDDictionary
 from .._tiling.grid import Size
 from .._tiling.sampling import runs_of_one_size, sample_patches
 from .batches import Pooler
+from .channels import ChannelUnits
 from .layers import N_CHANNELS, Projection, fuse_layer, least_length, stack_axis
 from .whitening import Whitener, clip_and_find_floor, fit_whitener
 
@@ -31,6 +32,7 @@ _PIXEL_FLOORS, _LEAST_FLOOR = 8, 1e-6
 def learn_layers(
     images: Images,
     crops: list[np.ndarray],
+    units: ChannelUnits,
     n_atoms: Sequence[int],
     shapes: list[Size],
     n_jobs: int | None,
@@ -39,10 +41,11 @@ def learn_layers(
     """Return each layer's whitener and atoms, and each map's components and mean."""
     whiteners, atoms, projections = [], [], []
     sizes = [shape[:2] for shape in shapes]
+    crops = list(map(units.standardise, crops))
     for i, size in enumerate(sizes):
-        patches = sample_patches(crops if i else images, size, (1, 1), N_PATCHES, rng)[
-            0
-        ]
+        source = crops if i else images
+        patches, _ = sample_patches(source, size, (1, 1), N_PATCHES, rng)
+        patches = patches if i else units.standardise(patches)
         whiteners.append(fit_whitener(patches, _find_floor(patches, i)))
         atoms.append(_learn_atoms(patches, n_atoms[i], n_jobs, rng))
         if i + 1 < len(sizes):
@@ -93,13 +96,13 @@ def sample_crops(
     ends, area = n_parts.cumsum(), np.average(areas, weights=n_parts)
     n_crops = min(ends[-1], math.ceil(_CROP_PIXELS / area))
     generator = np.random.default_rng(rng.randint(2**31 - 1))
-    crops, dtype, everyone = [], common_dtype(images), range(len(images) + 1)
+    crops, dtype, indptr = [], common_dtype(images), range(len(images) + 1)
     for drawn in np.sort(generator.choice(ends[-1], n_crops, replace=False)):
         i = int(np.searchsorted(ends, drawn, side="right"))
         place = np.unravel_index(ends[i] - 1 - drawn, counts[i])
         top, left = np.minimum(np.multiply(place, sides), shapes[i] - sides).clip(0)
         crop = images[i][top : top + sides[0], left : left + sides[1]].astype(dtype)
-        check_finite_rows(crop.reshape(1, -1), indptr=everyone, numbers=[i])
+        check_finite_rows(crop.reshape(1, -1), indptr=indptr, numbers=[i])
         crops.append(np.atleast_3d(crop))
     return crops
 

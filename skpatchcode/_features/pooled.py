@@ -1,5 +1,6 @@
 """The estimator that turns images into features for a classifier."""
 
+import math
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -14,13 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._core import parameters
 from .._core.dask import load_sample
 from .._core.images import check_fits_patch, check_layout, common_dtype
-from .._core.levels import Scale, measure_scale
+from .._core.scale import Scale, measure_scale
 from .._solvers.threshold import ThresholdCoder
 from .._steps.encoders.base import Encoder, warn_unfinished
 from .._tiling.sampling import check_like_sample, runs_of_one_size, sample_patches
 from . import encoders
 from .base import FeatureExtractor, name_columns
 from .batches import Pooler, PoolingJob, plan_grid
+from .channels import ChannelUnits, find_units
 from .fused import FusedPooler
 from .geometry import Geometry
 from .stepwise import StepwisePooler
@@ -87,6 +89,9 @@ class PooledPatchFeatures(FeatureExtractor):
         The fitted encoder.
     patch_shape_ : tuple of int
         (height, width), and the channels if the images have that axis.
+    channel_means_, channel_scales_ : ndarray of shape (n_channels,) or None
+        If the channels are in unlike units, each is first standardised by these. None
+        for a photograph's channels, and with neither ``normalize`` nor ``whiten``.
     variance_floor_ : float or None
         10 for pixels that range over 255, and in proportion to the range's square.
     mean_ : ndarray of shape (patch_length,) or None
@@ -94,7 +99,7 @@ class PooledPatchFeatures(FeatureExtractor):
     whitening_ : ndarray of shape (patch_length, patch_length) or None
         The encoder is given ``(patch - mean_) @ whitening_``.
     input_scale_ : tuple of float or None
-        What tells 0–1 images from 0–255 ones, so that the other scale is refused.
+        The magnitudes that ``fit`` measured, so that another scale is refused.
 
     Examples
     --------
@@ -165,6 +170,10 @@ class PooledPatchFeatures(FeatureExtractor):
         patches, owners = sample_patches(images, *geometry[:2], self.max_patches, rng)
         scale: Scale | None = measure_scale(patches)
         is_raw = not (self.normalize or self.whiten)
+        units = ChannelUnits(None, None)
+        if not is_raw:
+            units = find_units(patches.reshape(-1, math.prod(shape[2:])))
+        patches = units.standardise(patches)
         floor = clip_and_find_floor(patches)
         whitener = fit_whitener(patches, floor if self.normalize else None, self.whiten)
         if self.encoder is None:
@@ -181,6 +190,7 @@ class PooledPatchFeatures(FeatureExtractor):
             if is_raw:  # Then only the encoder can have chosen a level.
                 scale = getattr(encoders.last_step(encoder), "input_scale_", None)
         self.encoder_, self.patch_shape_, self.input_scale_ = encoder, shape, scale
+        self.channel_means_, self.channel_scales_ = units
         self.variance_floor_, self.mean_, self.whitening_ = whitener
         geometry.check_features(self._pooler(patches.dtype).n_codes)
         return self
@@ -208,7 +218,7 @@ class PooledPatchFeatures(FeatureExtractor):
         plan = partial(plan_grid, geometry, pooler, take_max)
         shape = *geometry.grid, pooler.n_codes
         n_jobs = self.n_jobs or (None if encoders.is_native(self.encoder_) else 1)
-        job = PoolingJob(plan, shape, take_max, self.power, self.mirror)
+        job = PoolingJob(plan, shape, take_max, self.power, self.mirror, self._units)
         features = self._run(job, X, images, n_jobs)
         last = encoders.last_step(self.encoder_)
         if isinstance(pooler, StepwisePooler) and isinstance(last, Encoder):

@@ -13,12 +13,13 @@ from .._core import parameters
 from .._core.dask import load_sample
 from .._core.errors import ParameterError
 from .._core.images import Images, check_layout
-from .._core.levels import measure_scale
+from .._core.scale import measure_scale
 from .._solvers.atoms import MAX_GRAM_ATOMS
 from .._tiling.grid import Size
 from .._tiling.sampling import check_like_sample, runs_of_one_size
 from .base import FeatureExtractor, name_columns
 from .batches import Pooler, PoolingJob
+from .channels import find_units
 from .encoders import check_encoder
 from .fused import FusedPooler
 from .layers import (
@@ -67,12 +68,14 @@ class StackedPatchFeatures(FeatureExtractor):
         Each layer's (height, width), and the channels if its input has that axis.
     components_ : list of ndarray of shape (n_atoms, patch_length)
         Each layer's atoms, which apply to whitened patches.
+    channel_means_, channel_scales_ : ndarray of shape (n_channels,) or None
+        If the channels are in unlike units, each is first standardised by these.
     variance_floors_, means_, whitenings_ : list
         Each layer's normalisation and whitening, as in :class:`PooledPatchFeatures`.
     projections_, map_means_ : list of ndarray
         Between two layers, a map becomes ``(map - map_mean) @ projection.T``.
     input_scale_ : tuple of float
-        What tells 0–1 images from 0–255 ones, so that the other scale is refused.
+        The magnitudes that ``fit`` measured, so that another scale is refused.
 
     Examples
     --------
@@ -113,10 +116,14 @@ class StackedPatchFeatures(FeatureExtractor):
         _check_holds_layers(images, sizes)
         rng = check_random_state(self.random_state)
         crops = sample_crops(images, sizes, rng)
+        units = find_units(
+            np.vstack([crop.reshape(-1, crop.shape[2]) for crop in crops])
+        )
         whiteners, self.components_, projections = learn_layers(
-            images, crops, self.n_components, shapes, self.n_jobs, rng
+            images, crops, units, self.n_components, shapes, self.n_jobs, rng
         )
         self.patch_shapes_, self.input_scale_ = shapes, measure_scale(crops)
+        self.channel_means_, self.channel_scales_ = units
         self.variance_floors_ = [each.variance_floor for each in whiteners]
         self.means_ = [each.mean for each in whiteners]
         self.whitenings_ = [each.matrix for each in whiteners]
@@ -151,7 +158,12 @@ class StackedPatchFeatures(FeatureExtractor):
         n_features = sum(output_cells(i) ** 2 * p.n_codes for i, p in enumerate(fused))
         plan = partial(plan_stack, sizes, poolers, pool)
         job = PoolingJob(
-            plan, (n_features,), take_max=False, power=0.5, mirror=self.mirror
+            plan,
+            (n_features,),
+            take_max=False,
+            power=0.5,
+            mirror=self.mirror,
+            units=self._units,
         )
         return self._run(job, X, images, self.n_jobs)
 

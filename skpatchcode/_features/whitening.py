@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.levels import value_range
+from .._core.extremes import value_range
 from .._kernels.energy import row_energies
 from .._kernels.jit import read_only
 from .._kernels.products import correlate_all, empty_products, pack
@@ -78,11 +78,8 @@ def fit_whitener(
 
 def clip_and_find_floor(patches: np.ndarray) -> float:
     """Clip extreme pixels, in place, and return Coates and Ng's variance floor."""
+    patches.clip(*value_range([patches]), out=patches)
     some = patches[:: patches.size // _BLOCK_VALUES + 1]
-    low, high = value_range([np.unique(some)])  # Overlapping patches repeat an outlier.
-    for block in _blocks(patches) if low < high else []:
-        is_outlier = (block < 2 * low - high) | (block > 2 * high - low)
-        np.clip(block, low, high, out=block, where=is_outlier)
     low, high = np.quantile(some, [_TAIL, 1 - _TAIL], method="nearest")
     width = float(high) - float(low) or float(np.ptp(patches)) or 1.0
     return max(_VARIANCE_FLOOR * width**2, float(np.finfo(float).tiny))

@@ -85,7 +85,7 @@ class Restorer(ContainerTransformer, ABC):
         """Return the mean PSNR, in dB, of the restored ``X`` against the clean ``y``.
 
         The peak is ``data_range``. None means 255 for 8 bits, and else the clean
-        images' range, rounded to 1, 255 or 65535 if it is near one of them.
+        images' range: their greatest value less their least, extreme pixels apart.
         """
         check_real("data_range", data_range, "(0, inf)", optional=True)
         n_axes = len(self._check_parameters()[0])

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._core.errors import ParameterError
+from .._core.extremes import value_range
 from .._core.images import check_layout
-from .._core.levels import value_range
 from .._core.parameters import (
     Seed,
     check_flag,
@@ -27,11 +27,11 @@ from .base import Restore, Restorer, with_channels
 from .denoising import denoise, noise_norm
 from .estimation import estimate_noise
 from .learning import count_patches, learn_atoms
-from .noise import RESOLUTION, NoiseModel, Whitener
+from .noise import RESOLUTION, NoiseModel, NoiseWhitener
 from .sparse import make_coder
 
 # The noisy pixel counts like this many patches, times the image's spread over sigma.
-_TRUST = 0.7
+_FIDELITY_WEIGHT = 0.7
 # `fit` measures the noise of at most this many images.
 _MAX_MEASURED = 32
 
@@ -145,7 +145,7 @@ class SparseDenoiser(Restorer):
         n_noisy = math.prod(size) * int(np.count_nonzero(model.sigma))
         max_residual = model.mean_sigma * noise_norm(n_noisy)
         if self.sigma is None and n_noisy:  # The learner keeps the images' units.
-            whitener = Whitener(model, [*range(len(model.sigma))])
+            whitener = NoiseWhitener(model, [*range(len(model.sigma))])
             for part in np.array_split(patches, 16):
                 part[:] = whitener.whiten(part) * np.float64(model.mean_sigma)
         self.components_ = learn_atoms(
@@ -195,13 +195,13 @@ class SparseDenoiser(Restorer):
                 return lambda area: image[area]
             sample = _thinned(image)[..., channels]
             spread = np.median(np.abs(sample - np.median(sample)))
-            whitener = Whitener(model, channels)
+            whitener = NoiseWhitener(model, channels)
             remove_white_noise = partial(
                 denoise,
                 coder=coder_for(whitener.noisy_share, *channels),
                 size=size,
                 stride=stride,
-                prior=_TRUST * spread / model.mean_sigma,
+                prior=_FIDELITY_WEIGHT * spread / model.mean_sigma,
                 refine=self.refine,
                 n_jobs=self.n_jobs,
             )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
-from .._core.levels import value_range
+from .._core.extremes import value_range
 from .._tiling.grid import Size
 from .._tiling.windows import view
 from .noise import MIN_VARIANCE, RESOLUTION, NoiseModel

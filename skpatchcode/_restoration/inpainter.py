@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from scipy import ndimage
 from sklearn.utils import Tags, check_random_state
 
 from .._core.errors import ParameterError
+from .._core.extremes import replace_extremes, value_range
 from .._core.images import Images
-from .._core.levels import value_range
 from .._core.parameters import Seed, check_real
 from .._solvers.omp import OMPCoder
 from .._steps.dictionaries.dct import DCTDictionary
@@ -130,7 +129,8 @@ class SparseInpainter(Restorer):
         # Holes may be larger than blocks, so this is done on the whole image.
         start = np.empty(image.shape, np.float32)
         for c, plane in enumerate(planes):
-            scaled = (_without_faults(plane, low[c], high[c], unit) - low[c]) / unit
+            values = replace_extremes(plane.astype(float), low[c], high[c])
+            scaled = ((values - low[c]) / unit).clip(-_MAX_UNITS, _MAX_UNITS)
             start[..., c] = fill_smoothly(scaled.astype(np.float32))
 
         def restore(area: Area) -> np.ndarray:
@@ -168,19 +168,6 @@ class SparseInpainter(Restorer):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _without_faults(
-    plane: np.ndarray, low: float, high: float, unit: float
-) -> np.ndarray:
-    """Clip the lone values out of range. Several close together are a small object."""
-    values = plane.astype(float)
-    is_beyond = (values < low) | (values > high)
-    if is_beyond.any():
-        window = np.ones((5,) * plane.ndim, np.uint8)
-        is_lone = ndimage.correlate(is_beyond.view("u1"), window, mode="constant") == 1
-        values[is_lone] = values[is_lone].clip(low, high)
-    return values.clip(low - _MAX_UNITS * unit, high + _MAX_UNITS * unit, out=values)
 
 
 def _middle(shape: Size, size: np.ndarray) -> Area:

@@ -46,7 +46,7 @@ def learn_atoms(
     """Fit atoms to a stack of patches; ``options`` go to the default learner."""
     patches, length = _as_patches(sample, size), sample[0].size
     # K-SVD would give the other patches no atom, and learn nothing from them.
-    busy = np.sqrt(row_energies(patches.data)) > max_residual
+    is_above = np.sqrt(row_energies(patches.data)) > max_residual
 
     # Flat images have nothing to teach.
     if learns(dictionary) and not patches.data.any():
@@ -54,7 +54,7 @@ def learn_atoms(
     if dictionary is None:
         count = max(256, length)
         options |= {"max_iter": _PASSES, "tol": 0, "max_samples": len(sample)}
-        is_scarce = busy.sum() < _MIN_PATCHES_PER_ATOM * count
+        is_scarce = is_above.sum() < _MIN_PATCHES_PER_ATOM * count
         dictionary = (
             DCTDictionary(count) if is_scarce else KSVDDictionary(count, **options)
         )
@@ -66,8 +66,8 @@ def learn_atoms(
             n_nonzero_coefs=min(max(1, length // 4), _MAX_ATOMS),
             max_residual=max_residual,
         )
-        if busy.any():
-            patches = _as_patches(sample[busy], size)
+        if is_above.any():
+            patches = _as_patches(sample[is_above], size)
     return find_atoms(patches, patches.data, dictionary, random)
 
 

@@ -58,7 +58,7 @@ class NoiseModel:
         return np.maximum(line, MIN_VARIANCE * self.sigma**2)
 
 
-class Whitener:
+class NoiseWhitener:
     """Takes some channels of an image to where their noise is white, of variance 1.
 
     The generalised Anscombe transform evens out the variance over brightness, and a

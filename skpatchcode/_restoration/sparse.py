@@ -15,10 +15,10 @@ def make_coder(atoms: np.ndarray, max_residual: float) -> OMPCoder:
 
 def approximate(coder: OMPCoder, rows: np.ndarray) -> np.ndarray:
     """Replace mean-free patches by what their codes rebuild."""
-    busy = row_energies(rows) > coder.max_residual**2
-    residuals = rows[busy]
+    is_above = row_energies(rows) > coder.max_residual**2
+    residuals = rows[is_above]
     # What the atoms cannot express beyond the limit is picture, and stays in it.
     subtract_codes(coder, residuals, max_norm=coder.max_residual, n_jobs=1)
-    rows[busy] -= residuals
-    rows[~busy] = 0
+    rows[is_above] -= residuals
+    rows[~is_above] = 0
     return rows

@@ -1,13 +1,17 @@
 """The paper's whole method as one pipeline."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from .._core.errors import ParameterError
 from .._core.parameters import Seed, check_option
+from .._core.pipelines import flatten_steps
 from .chopper import PatchChopper
+from .dictionaries.base import Dictionary
 from .dictionaries.sources import AtomSource, Cache
 from .encoders.base import Encoder
 from .encoders.cg import CGSparseCoder
@@ -16,7 +20,7 @@ from .encoders.threshold import SoftThresholdEncoder
 from .laplacian import LaplacianPreprocessor
 from .quantizer import CodeQuantizer
 
-#: The one table of encoders: ``make_codec``, files of codes and the apps all read it.
+#: The one table of encoders: ``make_codec`` and the apps read it.
 ENCODERS: dict[str, type[Encoder]] = {
     "omp": OMPEncoder,
     "cg": CGSparseCoder,
@@ -86,3 +90,22 @@ def make_codec(
         ),
         *([CodeQuantizer()] if quantize else []),
     )
+
+
+def join_dictionary(estimator: Any) -> Any:
+    """Return a pipeline for matrices, with each dictionary step inside its encoder.
+
+    An encoder that is fitted stays so. Anything but a pipeline is returned as it is.
+    """
+    if not isinstance(estimator, Pipeline):
+        return estimator
+    joined = copy(estimator)
+    steps: list[tuple[str, Any]] = []
+    for name, step in estimator.steps:
+        match flatten_steps(steps[-1][1] if steps else None), step:
+            case [Dictionary() as before], Encoder(dictionary=None):
+                if not getattr(before, "patch_shape_in_", None):
+                    step = copy(step).set_params(dictionary=clone(steps.pop()[1]))
+        steps.append((name, join_dictionary(step)))
+    joined.steps = steps
+    return joined

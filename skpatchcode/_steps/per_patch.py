@@ -1,8 +1,7 @@
 """Apply any scikit-learn transformer to each patch."""
 
 import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.images import ContainerTransformer
-from .._core.patches import Patches, check_patches
+from .._core.patches import Patches, check_patches, copy_with
 from .._core.pipelines import flatten_steps
+from .codec import join_dictionary
 from .encoders.base import Encoder
 
 
@@ -62,7 +62,7 @@ class PerPatch(ContainerTransformer):
         labels = (
             None if y is None else np.repeat(np.asarray(y), np.diff(patches.indptr), 0)
         )
-        self.transformer_ = clone(self.transformer).fit(
+        self.transformer_ = join_dictionary(clone(self.transformer)).fit(
             _protect(patches.data, self.transformer), labels
         )
         self.n_features_in_ = patches.data.shape[1]
@@ -73,11 +73,11 @@ class PerPatch(ContainerTransformer):
         """Transform the rows. Sparse results, and an encoder's, count as codes."""
         check_is_fitted(self)
         patches = check_patches(X, self, coded=self.takes_codes_)
-        data = self._apply(self.transformer_.transform, patches.data)
+        data = self._apply("transform", patches.data)
         steps = flatten_steps(self.transformer_)
         encodes = sparse.issparse(data) or any(isinstance(s, Encoder) for s in steps)
         mark = patches.add_mark(self._mark())
-        return replace(
+        return copy_with(
             patches, data=data, is_coded=patches.is_coded or encodes, mark=mark
         )
 
@@ -87,10 +87,10 @@ class PerPatch(ContainerTransformer):
         check_is_fitted(self)
         patches = check_patches(X, self)
         mark = patches.check_mark(self._mark())
-        data = self._apply(self.transformer_.inverse_transform, patches.data)
-        return replace(patches, data=data, is_coded=self.takes_codes_, mark=mark)
+        data = self._apply("inverse_transform", patches.data)
+        return copy_with(patches, data=data, is_coded=self.takes_codes_, mark=mark)
 
-    def _apply(self, method: Callable[[Any], Any], data: Any) -> Any:
+    def _apply(self, method: str, data: Any) -> Any:
         n_rows = data.shape[0]
         # Transformers refuse zero rows, so a row of ones finds the result's form.
         rows = (
@@ -98,7 +98,7 @@ class PerPatch(ContainerTransformer):
             if n_rows
             else np.ones((1, data.shape[1]), data.dtype)
         )
-        result = method(rows)
+        result = getattr(join_dictionary(self.transformer_), method)(rows)
         result = (
             sparse.csr_array(result) if sparse.issparse(result) else np.asarray(result)
         )

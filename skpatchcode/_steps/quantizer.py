@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from .._core.matrices import check_codes, to_sparse
 from .._core.output import MatrixOutputMixin
 from .._core.parameters import check_real
-from .._core.patches import Patches, check_patches
+from .._core.patches import Patches, check_patches, copy_with
 from .._kernels.jit import kernel, read_only
 from .._solvers.codes import Codes
 
@@ -62,7 +62,7 @@ class CodeQuantizer(
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the codes as they are: they are already in the encoder's units."""
-        return replace(X, step_sizes=None) if isinstance(X, Patches) else X
+        return copy_with(X, step_sizes=None) if isinstance(X, Patches) else X
 
     def _transform(self, X: Any) -> Any:
         given = self._check_input(X, reset=False)
@@ -74,7 +74,7 @@ class CodeQuantizer(
             patches = replace(X, data=codes, step_sizes=both.astype(codes.dtype))
             rounded = _round(patches, codes.dtype)
             data = rounded.data if sparse.issparse(given) else rounded.data.toarray()
-            return replace(rounded, data=data)
+            return copy_with(rounded, data=data)
         steps = self._code_steps(codes.data, codes.indptr)
         rows = np.arange(len(steps) + 1)
         arrays = _round_codes(codes, rows, steps, steps, codes.dtype)

@@ -17,7 +17,7 @@ from .._core.images import (
 )
 from .._core.output import MatrixOutputMixin, as_output
 from .._core.parameters import check_int, check_option
-from .._core.values import refuse_masked
+from .._core.values import float_dtype, refuse_masked
 
 
 class RowsToImages(MatrixOutputMixin, StatelessTransformer):
@@ -76,7 +76,8 @@ class RowsToImages(MatrixOutputMixin, StatelessTransformer):
             images = np.moveaxis(images, 1 + self.channel_axis % 3, -1)
         elif is_ambiguous(images.shape):
             images = images[..., None]
-        images = np.asarray(check_pixels(images, allow_nan=True))
+        images = np.array(images, float_dtype(images.dtype))
+        check_pixels(images, allow_nan=True)
         keeps_index = hasattr(X, "iloc") and hasattr(
             as_output(self, X, rows[:, :0]), "iloc"
         )

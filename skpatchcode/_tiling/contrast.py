@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._core.levels import value_range
+from .._core.extremes import replace_extremes, value_range
 from .._kernels.gaussian import smooth
 from .._kernels.jit import kernel, read_only
 from .._kernels.stencil import filter_line
@@ -29,10 +29,10 @@ def centred_corners(points: np.ndarray, shape: Size, size: Size) -> np.ndarray:
 def contrast_map(image: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
     """Sum the magnitudes of scale-normalised Laplacians of Gaussian, over channels too.
 
-    Contrast that rounding could explain is zero. An outlier is as high as the highest
-    peak, and adds nothing to the pixels around it.
+    Contrast that rounding could explain is zero. An extreme pixel is as high as the
+    highest peak, and adds nothing to the pixels around it.
     """
-    contrast, outliers = np.zeros(image.shape[:2], image.dtype), []
+    contrast, extremes = np.zeros(image.shape[:2], image.dtype), []
     margin = int(4 * max(sigmas) + 0.5) + 1  # The filters' reach.
     areas = tiles(contrast.shape, (max(_TILE, 16 * margin),) * 2, margin)
     for plane in np.atleast_3d(image).transpose(2, 0, 1):
@@ -42,9 +42,8 @@ def contrast_map(image: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
         level *= 4 * np.finfo(image.dtype).eps
         places = np.flatnonzero((plane < low) | (plane > high))
         if len(places):
-            outliers.append(places)
-            plane = plane.copy()
-            plane.flat[places] = _median_around(plane, places).clip(low, high)
+            extremes.append(places)
+            plane = replace_extremes(plane, low, high).clip(low, high)
         for tile in areas:
             centred = plane[tile.area] - low
             total = np.zeros(centred.shape, centred.dtype)
@@ -52,8 +51,8 @@ def contrast_map(image: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
                 _add_response(smooth(centred, sigma), float(sigma**2), total)
             total[total <= level] = 0
             contrast[tile.own] += total[tile.inner]
-    if outliers:
-        contrast.flat[np.concatenate(outliers)] = contrast.max() or 1
+    if extremes:
+        contrast.flat[np.concatenate(extremes)] = contrast.max() or 1
     return contrast
 
 
@@ -66,13 +65,6 @@ def _add_response(smoothed: np.ndarray, weight: float, total: np.ndarray) -> Non
         filter_line(lines, (0, 0, y), 1, np.float32(0), line)
         for x in range(len(line)):
             total[y, x] += factor * abs(line[x])
-
-
-def _median_around(plane: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return the median of the 3×3 pixels around each of these flat places."""
-    centres = np.array(np.unravel_index(places, plane.shape))
-    around = centres[..., None] + np.indices((3, 3)).reshape(2, 1, 9) - 1
-    return np.median(plane.flat[np.ravel_multi_index(around, plane.shape, "clip")], 1)
 
 
 @lru_cache(maxsize=1)

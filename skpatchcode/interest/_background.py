@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from sklearn.utils import get_tags
 
 from .._core.errors import ParameterError
+from .._core.extremes import replace_extremes, value_range
 from .._core.images import Images, StatelessTransformer, check_images, like
-from .._core.levels import outlier_limits, value_range
 from .._core.parameters import check_pair
 from .._core.threads import thread_map
 from ._resize import enlarge, shrink
@@ -130,22 +129,11 @@ def per_channel(
 ) -> list[np.ndarray]:
     """Apply ``learn`` to each channel; its results get the image's shape and dtype."""
     if image.ndim == 2:
-        results = learn(_without_outliers(image.astype(np.float64, copy=False)))
+        plane, limits = image.astype(np.float64, copy=False), value_range([image])
+        results = learn(replace_extremes(plane, *limits).clip(*limits))
         return [result.astype(image.dtype, copy=False) for result in results]
     channels = [per_channel(learn, plane) for plane in np.moveaxis(image, 2, 0)]
     return [np.dstack(planes) for planes in zip(*channels, strict=True)]
-
-
-def _without_outliers(plane: np.ndarray) -> np.ndarray:
-    """Replace each extreme pixel by the median of its neighbourhood, within range."""
-    floor, ceiling = outlier_limits([plane])
-    if floor <= plane.min() and plane.max() <= ceiling:
-        return plane
-    rows, columns = np.nonzero((plane < floor) | (plane > ceiling))
-    plane = plane.clip(*value_range([plane]))
-    around = sliding_window_view(np.pad(plane, 1, mode="reflect"), (3, 3))
-    plane[rows, columns] = np.nanmedian(around[rows, columns], axis=(1, 2))
-    return plane
 
 
 def to_lanes(lines: np.ndarray) -> np.ndarray:

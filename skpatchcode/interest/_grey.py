@@ -3,7 +3,7 @@
 import numpy as np
 from skimage.color import rgb2gray
 
-from .._core.levels import outlier_limits
+from .._core.extremes import value_range
 
 
 def luminance(image: np.ndarray) -> np.ndarray:
@@ -16,5 +16,5 @@ def luminance(image: np.ndarray) -> np.ndarray:
 
 def rounding_error(grey: np.ndarray, dtype: np.dtype) -> float:
     """Bound the error from storing an image in a dtype and fitting a model to it."""
-    largest = max(map(abs, outlier_limits([grey])))
+    largest = 2 * max(map(abs, value_range([grey])))  # A fit may overshoot.
     return max(4 * float(np.finfo(dtype).eps), 1e-12) * largest

@@ -12,9 +12,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from .._core.matrices import to_sparse
-from .._core.patches import Patches
+from .._core.patches import Patches, refuse_unused_atoms
 from .._core.pipelines import find_step
 from .._core.values import check_finite_rows, float_dtype
+from .._steps.codec import join_dictionary
 from .._steps.encoders.base import Encoder
 from .._steps.per_patch import PerPatch
 from .._steps.rows import RowsToImages
@@ -185,6 +186,7 @@ def _pack(
     omit_atoms: bool,
 ) -> tuple[Header, dict[str, np.ndarray], np.ndarray | None]:
     """Return a file's header and arrays, and the atoms if they are not among them."""
+    refuse_unused_atoms(codes)
     packer, encoder = Packer(), _sole_encoder(pipeline)
     if omit_atoms and encoder is None:
         raise ValueError("omit_atoms needs a pipeline with an encoder and no PerPatch.")
@@ -211,6 +213,7 @@ def _build(
         return atoms if name == _ATOMS and atoms is not None else read_array(name)
 
     codes, pipeline = (unpack(header[key], read) for key in ("codes", "pipeline"))
+    pipeline = join_dictionary(pipeline)  # Older files have the two in a row.
     if vectorizer := find_step(pipeline, PatchVectorizer):
         vectorizer.layout_ = _restore_mark(vectorizer.layout_, pipeline)
     if isinstance(codes, Patches):

@@ -1,4 +1,4 @@
-"""Open the pickles of release 0.1, which name modules that have since moved."""
+"""Open the pickles of earlier releases, which name what has since moved or gone."""
 
 import inspect
 import sys
@@ -6,12 +6,15 @@ import threading
 from os import PathLike
 from types import ModuleType
 from typing import Any, Self
+from unittest.mock import patch
 
 import joblib
+import numpy as np
 
 import skpatchcode
 
-from .._steps.dictionaries.handover import WithAtoms
+from .._steps.dictionaries.base import Dictionary
+from ._old_results import StoredResult, encode_later, upgrade
 
 _MOVED_MODULES = (
     *("_rows", "_laplacian", "_chopping.chopper", "_patches", "_per_patch"),
@@ -19,7 +22,14 @@ _MOVED_MODULES = (
     *("_dictionaries.random", "_encoders.cg", "_encoders.omp", "_encoders.threshold"),
     *("_vectorizer", "_denoising.denoiser", "_pooling.features", "_pooling.fused"),
     *("_pooling.stepwise", "_pooling.whitening", "_kernels.toom_cook", "_codec"),
+    "_steps.dictionaries.handover",
 )
+_REPLACED = {
+    "WithAtoms": StoredResult,
+    "PatchesWithAtoms": StoredResult,
+    "Decoded": np.ndarray,
+    "_select": lambda whole, key: whole.compute()[key],
+}
 #: The private attributes that are kept. The others were caches.
 _KEPT = {
     "_patch_shape": "patch_shape_in_",
@@ -33,7 +43,10 @@ _lock = threading.Lock()
 
 
 def load_old_pickle(path: str | PathLike[str]) -> Any:
-    """Load what release 0.1 stored with ``joblib.dump`` or ``pickle.dump``.
+    """Load what an earlier release stored with ``joblib.dump`` or ``pickle.dump``.
+
+    Every pickle of release 0.1 needs this. A later one needs it only if it holds what
+    a dictionary step returned, or a pipeline that now raises an error about one.
 
     Dump the result again, and from then on ``joblib.load`` opens it. Like any pickle,
     the file can run code: open only those that you trust.
@@ -49,10 +62,10 @@ def load_old_pickle(path: str | PathLike[str]) -> Any:
         What was stored, with today's estimators and ``Patches`` in it.
     """
     names = [f"skpatchcode.{name}" for name in _MOVED_MODULES]
-    with _lock:
+    with _lock, patch.object(Dictionary, "_encode_later", encode_later, create=True):
         sys.modules.update({name: _MovedModule(name) for name in names})
         try:
-            return joblib.load(path)
+            return upgrade(joblib.load(path))
         finally:
             for name in names:
                 del sys.modules[name]
@@ -62,7 +75,9 @@ class _MovedModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        today = WithAtoms if name == "WithAtoms" else getattr(skpatchcode, name, None)
+        if name in _REPLACED:
+            return _REPLACED[name]
+        today = getattr(skpatchcode, name, None)
         if today is None or inspect.isclass(today):
             return type(name, (_Stored,), {"today": today})
         return today

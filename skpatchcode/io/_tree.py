@@ -68,8 +68,7 @@ class Packer:
             return {"quantized": self._pack_fields(fields, name)}
         if isinstance(value, Patches):
             fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
-            if fields.get("atoms") is None:  # The format has no such field for codes.
-                fields.pop("atoms", None)
+            del fields["atoms"]  # Codes never have any.
             return {"patches": self._pack_fields(fields, name)}
         if sparse.issparse(value):
             matrix = check_codes(value)

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from .._core.dask import is_dask
 from .._core.images import Images, check_layout
 from .._core.parameters import check_real
-from .._core.patches import Patches
+from .._core.patches import Patches, refuse_unused_atoms
 from .._core.pipelines import flatten_steps
 from .._core.values import find_unsound, float_dtype
 from .._steps.chopper import PatchChopper
@@ -222,6 +222,7 @@ def _as_sets(X: Any, codes: Any, rebuilt: Any) -> tuple[Images, Images, int]:
 
     Each row of a matrix is a signal. A missing value counts as rebuilt exactly.
     """
+    refuse_unused_atoms(codes)
     if isinstance(X, Patches):
         X, rebuilt = map(PatchChopper(missing="ignore").inverse_transform, (X, rebuilt))
     n_axes = len(codes.patch_size) if isinstance(codes, Patches) else 2

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from .._core.matrices import check_codes
 from .._core.parameters import check_int
-from .._core.patches import Patches
+from .._core.patches import Patches, refuse_unused_atoms
 from .._core.threads import thread_map
 from .._entropy.patches import pack_patches
 
@@ -44,11 +44,8 @@ def bits_per_pixel(codes: Any, *, n_features: int | None = None) -> float:
     matrix = _matrix(codes)
     index_size = np.min_scalar_type(matrix.shape[1] - 1).itemsize
     n_bytes = matrix.data.nbytes + index_size * matrix.nnz
-    return (
-        8
-        * (n_bytes + sum(extra.nbytes for extra in _side_information(codes)))
-        / n_pixels
-    )
+    n_bytes += sum(extra.nbytes for extra in _side_information(codes))
+    return 8 * n_bytes / n_pixels
 
 
 def compression_ratio(codes: Any, *, n_features: int | None = None) -> float:
@@ -91,9 +88,8 @@ def storage_ratio(codes: Any, *, n_features: int | None = None) -> float:
     -------
     float
     """
-    stored = _count_nonzeros(codes) + sum(
-        extra.size for extra in _side_information(codes)
-    )
+    extras = _side_information(codes)
+    stored = _count_nonzeros(codes) + sum(extra.size for extra in extras)
     return stored / _count_values(codes, n_features)
 
 
@@ -147,7 +143,7 @@ def _side_information(codes: Any) -> list[np.ndarray]:
 
 
 def _count_nonzeros(codes: Any) -> int:
-    matrix = codes.data if isinstance(codes, Patches) else codes
+    matrix = _rows(codes)
     # An encoder's output is a clean CSR matrix, so the slower checks can be skipped.
     is_plain = getattr(matrix, "format", None) == "csr" and matrix.has_canonical_format
     if is_plain and np.isfinite(values := matrix.data[: matrix.nnz]).all():
@@ -156,7 +152,12 @@ def _count_nonzeros(codes: Any) -> int:
 
 
 def _matrix(codes: Any) -> sparse.csr_array:
-    return check_codes(codes.data if isinstance(codes, Patches) else codes)
+    return check_codes(_rows(codes))
+
+
+def _rows(codes: Any) -> Any:
+    refuse_unused_atoms(codes)
+    return codes.data if isinstance(codes, Patches) else codes
 
 
 def _count_values(codes: Any, n_features: int | None) -> int:

@@ -1,7 +1,8 @@
-"""A dictionary step gives codes to all but an encoder, which takes its atoms."""
+"""A dictionary step gives codes for a matrix, and hands atoms on in Patches."""
 
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,18 +18,27 @@ from sklearn.preprocessing import StandardScaler
 
 from skpatchcode import (
     CGSparseCoder,
+    CodeQuantizer,
     DCTDictionary,
     KSVDDictionary,
     OMPEncoder,
     PatchChopper,
-    Patches,
     PatchVectorizer,
+    PerPatch,
     RandomPatchDictionary,
     SoftThresholdEncoder,
     SparseDenoiser,
 )
 from skpatchcode._steps.dictionaries.base import Dictionary
-from skpatchcode.metrics import compression_ratio, snr_scorer
+from skpatchcode.io import save_codes
+from skpatchcode.metrics import (
+    bits_per_pixel,
+    code_rank,
+    compression_ratio,
+    evaluate_codec,
+    snr_scorer,
+    storage_ratio,
+)
 from tests.common import assert_same, photographs
 
 X, Y = (part[:400] for part in load_digits(return_X_y=True))
@@ -71,9 +81,8 @@ def test_the_result_works_as_an_array(step):
     assert_array_equal(pickle.loads(pickle.dumps(step.transform(X))), expected)
 
 
-@pytest.mark.parametrize("last", ["passthrough", StandardScaler(), "encoder"])
+@pytest.mark.parametrize("last", ["passthrough", StandardScaler()])
 def test_inverse_transform(step, last):
-    last = OMPEncoder(selection="residual") if last == "encoder" else last
     model = make_pipeline(step, last).fit(X)
     rebuilt = model.inverse_transform(model.transform(X))
     assert type(rebuilt) is np.ndarray
@@ -92,21 +101,40 @@ def test_pandas_output(step):
         assert frame.shape == codes.shape
 
 
-def test_patches_give_coded_patches(step):
-    images = np.array([image[:32, :32] for image in photographs()])
-    alone = make_pipeline(PatchChopper(), step).fit(images)
-    codec = make_pipeline(PatchChopper(), omp(step).set_params(sparse_output=True))
-    codes = alone.transform(images)
-    assert isinstance(codes, Patches)
-    assert_same(codes, codec.fit_transform(images))
-    assert compression_ratio(codes) == codes.data.nnz / images.size
-    assert snr_scorer(alone, images) == snr_scorer(codec, images)
-    assert_same(
-        *(
-            make_pipeline(c, PatchVectorizer()).fit_transform(images)
-            for c in (alone, codec)
-        )
-    )
+IMAGES = np.array([image[:32, :32] for image in photographs()])
+
+
+def test_patches_take_the_atoms_to_an_encoder(step, monkeypatch):
+    monkeypatch.delattr(Dictionary, "get_coder")  # The step codes nothing.
+    patches = PatchChopper().transform(IMAGES)
+    handed = step.fit_transform(patches)
+    assert_array_equal(handed.atoms, step.components_)
+    assert_same(replace(handed, atoms=None), patches)
+    assert_same(step.inverse_transform(handed), patches)
+    expected = OMPEncoder(step.components_).fit_transform(patches)
+    assert_same(OMPEncoder().fit_transform(handed[1:]), expected[1:])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda codec, _: PatchVectorizer().fit(codec.transform(IMAGES)),
+        lambda codec, _: CodeQuantizer().transform(codec.transform(IMAGES)),
+        lambda codec, _: PerPatch(StandardScaler()).fit(codec.transform(IMAGES)),
+        lambda codec, _: codec[-1].transform(codec.transform(IMAGES)),
+        lambda codec, _: compression_ratio(codec.transform(IMAGES)),
+        lambda codec, _: storage_ratio(codec.transform(IMAGES)),
+        lambda codec, _: bits_per_pixel(codec.transform(IMAGES)),
+        lambda codec, _: code_rank(codec.transform(IMAGES)),
+        lambda codec, _: snr_scorer(codec, IMAGES),
+        lambda codec, _: evaluate_codec(codec, IMAGES),
+        lambda codec, path: save_codes(path / "a.spc", codec.transform(IMAGES), codec),
+    ],
+)
+def test_what_needs_codes_asks_for_an_encoder(use, tmp_path):
+    codec = make_pipeline(PatchChopper(), DCTDictionary()).fit(IMAGES)
+    with pytest.raises(ValueError, match="Add an encoder"):
+        use(codec, tmp_path)
 
 
 def test_dask_gives_lazy_codes(step):
@@ -121,28 +149,60 @@ def test_dask_gives_lazy_codes(step):
     )
 
 
-@pytest.mark.parametrize("output", ["default", "pandas"])
-def test_before_an_encoder_nothing_is_coded(step, output, monkeypatch, tmp_path):
-    monkeypatch.delattr(Dictionary, "_encode")
+@pytest.mark.parametrize("form", ["default", "pandas", "dask", "cached"])
+def test_an_encoder_never_codes_the_codes(step, form, tmp_path):
+    rows = pytest.importorskip("dask.array").from_array(X) if form == "dask" else FRAME
     encoder = SoftThresholdEncoder(alpha=1, sparse_output=False)
-    model = make_pipeline(step, encoder, "passthrough", memory=str(tmp_path))
-    with config_context(transform_output=output):
-        for _ in range(2):
-            codes = model.fit_transform(FRAME)
-    expected = clone(encoder).set_params(dictionary=model[0].components_)
-    assert_array_equal(codes, expected.fit_transform(X))
-    assert len(model[:2].get_feature_names_out()) == step.n_components
+    memory = str(tmp_path) if form == "cached" else None
+    model = make_pipeline(step, "passthrough", encoder, memory=memory)
+    with (
+        config_context(transform_output="pandas" if form == "pandas" else "default"),
+        pytest.raises(ValueError, match="dictionary="),
+    ):
+        model.fit(rows)
 
 
-def test_codes_are_those_of_the_moment_of_the_call(step):
-    rows = X.copy()
-    expected = np.asarray(step.fit_transform(rows))
-    first, second = step.transform(rows), step.transform(rows)
-    step.set_params(n_components=5).fit(X)
-    assert_array_equal(first, expected)
-    rows[0] = 0
-    with pytest.raises(ValueError, match="overwritten"):
-        np.asarray(second)
+def test_decoding_does_not_depend_on_where_an_array_came_from():
+    step = DCTDictionary(64).fit(X)
+    encoder = OMPEncoder(DCTDictionary(64), n_nonzero_coefs=64).fit(X)
+    rebuilt = encoder.inverse_transform(encoder.transform(X))
+    assert type(rebuilt) is np.ndarray
+    assert_allclose(rebuilt, X, atol=1e-8)
+    codes = step.transform(X)
+    assert_same(step.inverse_transform(np.array(codes)), step.inverse_transform(codes))
+    # Fitted apart and then joined, the two steps would code and decode twice.
+    joined = make_pipeline(step, OMPEncoder(random_state=0).fit(X))
+    for method, given in [("transform", X), ("inverse_transform", np.eye(256))]:
+        with pytest.raises(ValueError, match="dictionary="):
+            getattr(joined, method)(given)
+
+
+def test_inside_our_own_steps_a_dictionary_may_precede_an_encoder(step):
+    patches = PatchChopper().transform(IMAGES)
+    inner = PerPatch(make_pipeline(step, OMPEncoder())).fit(patches)
+    plain = OMPEncoder(clone(step)).fit(patches)
+    codes = inner.transform(patches), plain.transform(patches)
+    assert_same(codes[0], codes[1])
+    assert_same(inner.inverse_transform(codes[0]), plain.inverse_transform(codes[1]))
+
+
+def test_codes_are_edited_like_any_array(step):
+    rows, index = X.copy(), np.arange(50)
+    expected = omp(step.fit(X)).fit_transform(X)
+    codes = step.transform(rows)
+    first, threes = codes[index], codes[Y == 3]
+    rows *= -1
+    np.random.default_rng(0).shuffle(index)
+    codes -= 1
+    assert_array_equal(codes, expected - 1)
+    assert_array_equal(first, expected[:50])
+    assert_array_equal(threes, expected[Y == 3])
+
+
+def test_codes_are_edited_like_any_frame(step):
+    frame = step.set_output(transform="pandas").fit_transform(FRAME)
+    frame.columns = [f"own{i}" for i in range(frame.shape[1])]
+    assert frame.to_csv().startswith(",own0,own1,")
 
 
 @pytest.mark.parametrize(

@@ -128,23 +128,24 @@ def test_atoms_from_scikit_learn_estimators():
 
 
 def test_atoms_from_the_step_before():
-    rows, atoms = patch_problem()
+    patches, atoms = PatchChopper().transform(photographs()), patch_problem()[1]
     step = RandomPatchDictionary(20, random_state=0)
-    encoder = make_pipeline(step, OMPEncoder()).fit(rows)[-1]
+    encoder = make_pipeline(step, OMPEncoder()).fit(patches)[-1]
     assert_array_equal(encoder.components_, step.components_)
-    assert_same(
-        encoder.transform(step.transform(rows)[3:9, ...]), encoder.transform(rows[3:9])
-    )
+    handed = step.transform(patches)[1:3, ...]
+    assert_same(encoder.transform(handed), encoder.transform(patches[1:3]))
+    other = RandomPatchDictionary(20, random_state=1)
     with pytest.raises(ValueError, match="other atoms"):
-        encoder.transform(RandomPatchDictionary(20, random_state=1).fit_transform(rows))
+        encoder.transform(other.fit_transform(patches))
     with pytest.raises(ValueError, match="two dictionaries"):
-        make_pipeline(step, OMPEncoder(atoms)).fit(rows)
+        make_pipeline(step, OMPEncoder(atoms)).fit(patches)
 
 
 def test_pandas_output_applies_to_matrices_only():
     frame = pd.DataFrame(patch_problem()[0][:40, :4], range(5, 45), list("abcd"))
     steps = RandomPatchDictionary(3), OMPEncoder(sparse_output=False)
-    codes = make_pipeline(*steps).set_output(transform="pandas").fit_transform(frame)
+    joined = make_pipeline(OMPEncoder(steps[0], sparse_output=False))
+    codes = joined.set_output(transform="pandas").fit_transform(frame)
     assert list(codes) == ["ompencoder0", "ompencoder1", "ompencoder2"]
     assert codes.index.equals(frame.index)
     with sklearn.config_context(transform_output="pandas"):
@@ -269,7 +270,8 @@ def test_other_patch_shapes_and_masked_values_are_refused():
 
 
 def test_feature_names_pass_through_a_dictionary():
-    model = make_pipeline(RandomPatchDictionary(2), OMPEncoder()).fit(np.eye(3))
+    model = make_pipeline(PatchChopper(), RandomPatchDictionary(2), OMPEncoder())
+    model.fit(photographs())
     assert list(model.get_feature_names_out()) == ["ompencoder0", "ompencoder1"]
 
 

@@ -1,12 +1,8 @@
 """What all dictionary steps share: they give codes, or hand an encoder their atoms."""
 
-from copy import deepcopy
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import config_context, get_config
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -17,86 +13,63 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.dask import is_dask, map_chunks
 from ..._core.matrices import check_codes, check_rows
-from ..._core.output import MatrixOutputMixin, as_output
-from ..._core.patches import Patches, check_patches
+from ..._core.output import MatrixOutputMixin
+from ..._core.patches import Patches, check_patches, copy_with, refuse_unused_atoms
 from ..._core.values import check_finite_rows, float_dtype
-from ..._kernels.energy import row_energies
 from ..._solvers.atoms import Atoms
 from ..._solvers.blocks import decode_all, encode_all
 from ..._solvers.coder import Coder
 from ..._solvers.omp import omp_coder
-from .handover import Decoded, PatchesWithAtoms, WithAtoms, codes_of
+from ..neighbours import decoded_rows, dictionary_codes
 
 
 class Dictionary(
-    MatrixOutputMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+    MatrixOutputMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
 ):
-    """Base of the dictionary steps. A subclass's ``fit`` sets ``components_``.
-
-    ``transform`` gives codes, dense for a matrix and sparse in ``Patches``. They are
-    computed when first read; an encoder takes the input and the atoms instead.
-    """
+    """Base of the dictionary steps. A subclass's ``fit`` sets ``components_``."""
 
     components_: np.ndarray
     missing: str = "ignore"  # A step that learns nothing leaves NaN to its encoder.
     n_jobs: int | None = None
 
-    def _transform(self, X: Any) -> WithAtoms:
+    def transform(self, X: Any) -> Any:
+        """Return a matrix's dense codes, or ``Patches`` with atoms for an encoder."""
         check_is_fitted(self)
-        X, atoms = codes_of(X), self.components_
-        rows, kind = self._check_input(X, reset=False), type(X)
-        if not (isinstance(X, Patches) or is_dask(X)):
-            X = X if hasattr(X, "columns") else rows
-            kind = type(as_output(self, rows[:0], np.empty((0, len(atoms)))))
-        snapshot = deepcopy(self, {id(atoms): atoms})
-        encode = partial(snapshot._encode_later, X, row_energies(rows), get_config())
-        proxy = PatchesWithAtoms if kind is Patches else WithAtoms
-        return proxy(X, atoms, encode, None if kind is np.ndarray else kind)
+        if not isinstance(X, Patches):
+            return dictionary_codes.add(super().transform(X))
+        refuse_unused_atoms(X)
+        self._check_input(X, reset=False)
+        return copy_with(X, atoms=self.components_.copy())
 
     def inverse_transform(self, X: Any) -> Any:
-        """Rebuild signals from codes. What an encoder has rebuilt passes through."""
+        """Rebuild signals from codes. ``Patches`` of pixels only lose their atoms."""
         check_is_fitted(self)
-        n_atoms, n_features = self.components_.shape
-        is_own, X = isinstance(X, WithAtoms), codes_of(X)
-        if isinstance(X, Patches):
-            if not check_patches(X, self).is_coded:
-                return X
-            mark = X.check_mark(self.get_coder(X.data.dtype).mark)
-            return replace(X, data=self._decode(X.data), is_coded=False, mark=mark)
-        if isinstance(X, Decoded):
-            return np.asarray(X)
-        may_be_codes = is_own or (n_atoms == n_features and not is_dask(X))
-        if np.shape(X)[1:] == (n_features,) and not may_be_codes:
-            return X
+        decoded_rows.refuse(X)
         if is_dask(X):
-            return map_chunks(self, "_decode", X, (n_features,))
-        return self._decode(X)
-
-    def _make_coder(self, atoms: Atoms) -> Coder:
-        return omp_coder(atoms, ignores_missing=True)
+            return map_chunks(self, "_decode", X, (self.n_features_in_,))
+        if not isinstance(X, Patches):
+            return self._decode(X)
+        if not X.is_coded:
+            return copy_with(check_patches(X, self, coded=False), atoms=None)
+        mark = check_patches(X, self).check_mark(self.get_coder(X.data.dtype).mark)
+        return copy_with(X, data=self._decode(X.data), is_coded=False, mark=mark)
 
     def get_coder(self, dtype: np.dtype) -> Coder:
         """Return the solver that gives this step's codes, for rows of a dtype."""
         return self._make_coder(Atoms(self.components_, float_dtype(dtype)))
 
-    def _encode_later(self, X: Any, energies: np.ndarray, config: dict) -> Any:
-        now = row_energies(check_rows(self, X, reset=False))
-        if not np.array_equal(now, energies, equal_nan=True):
-            raise ValueError(
-                f"The input of {type(self).__name__}.transform was overwritten before "
-                "its codes were read. Read them first, with np.asarray, or pass a copy."
-            )
-        with config_context(**config):
-            return as_output(self, X, self._encode(X))
+    def _make_coder(self, atoms: Atoms) -> Coder:
+        return omp_coder(atoms, ignores_missing=True)
 
-    def _encode(self, X: Any) -> Any:
+    def _transform(self, X: Any) -> Any:
+        rows = self._check_input(X, reset=False)
         if is_dask(X):
-            return map_chunks(self, "_encode", X, (self._n_features_out,))
-        rows = check_rows(self, X, reset=False)
-        coder = self.get_coder(rows.dtype)
-        codes: Any = encode_all(coder, rows, self.n_jobs).codes
-        if isinstance(X, Patches):
-            return replace(X, data=codes, is_coded=True, mark=X.add_mark(coder.mark))
+            return map_chunks(self, "_transform", X, (self._n_features_out,))
+        codes: Any = encode_all(self.get_coder(rows.dtype), rows, self.n_jobs).codes
         return codes.toarray()
 
     def _decode(self, X: Any) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._core.levels import check_scale, measure_scale
 from ..._core.parameters import Seed, check_flag, check_real
 from ..._core.patches import Patches
+from ..._core.scale import check_scale, measure_scale
 from ..._solvers.atoms import Atoms
 from ..._solvers.calibration import calibrate
 from ..._solvers.lasso import LassoCoder

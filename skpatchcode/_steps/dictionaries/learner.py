@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from sklearn.utils import check_random_state
 
 from ..._core.dask import load_sample
+from ..._core.extremes import ordinary_norm
 from ..._core.parameters import Seed, check_int, check_n_jobs, check_option, check_real
 from ..._core.patches import Patches
 from ..._core.values import float_dtype
@@ -32,9 +33,6 @@ _PROBE_SHARE, _MAX_PERIOD = 8, 5
 # Old rows fade by (1 - 1/t)^ρ at step t (Mairal et al., "Online Learning for Matrix
 # Factorization and Sparse Coding", on scaling past data). This is ρ.
 _FORGETTING = 8
-# A row this many times as long as 99% of the rows is an outlier: the patch of a hot
-# pixel in 8-bit values stored as 16 bits is over 100 times as long.
-_OUTLIER = 16
 
 
 class Learner(Dictionary):
@@ -74,10 +72,12 @@ class Learner(Dictionary):
         self._start(X, sample := draw(), random)
         if not len(sample):
             return self
-        probe, unit = _in_float32(sample[:: max(1, _PROBE_SHARE * len(sample) // full)])
+        longest = ordinary_norm(X if isinstance(X, Patches) else rows)
+        probe = sample[:: max(1, _PROBE_SHARE * len(sample) // full)]
+        probe, unit = _in_float32(probe, longest)
         period, costs = min(round(full / len(sample)) or 1, _MAX_PERIOD), []
         for left in reversed(range(self.max_iter)):
-            self._pass(*_in_float32(draw()), random, n_distinct=len(rows))
+            self._pass(*_in_float32(draw(), longest), random, n_distinct=len(rows))
             if not self.tol or self.n_iter_ % period or left < period:
                 continue
             codes = self._subtract_codes(errors := probe.copy(), unit)
@@ -98,7 +98,8 @@ class Learner(Dictionary):
         if not hasattr(self, "atom_energies_"):  # Files of version 1 lack the history.
             self._forget_rows()
         if len(rows):
-            self._pass(*_in_float32(rows), random, n_distinct=math.inf)
+            longest = ordinary_norm(X if isinstance(X, Patches) else rows)
+            self._pass(*_in_float32(rows, longest), random, n_distinct=math.inf)
         return self
 
     def _check_parameters(self) -> None:
@@ -167,19 +168,19 @@ class Learner(Dictionary):
     def _step(self, rows: np.ndarray, unit: float, trial_rows: float) -> float:
         """Update the atoms; turn the rows into their errors, and return the energy."""
         rounding = np.finfo(np.float32).eps * known_energies(rows)
-        users = self._subtract_codes(rows, unit).tocsc()
+        by_atom = self._subtract_codes(rows, unit).tocsc()
         atoms, history = (
             self.components_.astype(np.float32),
             self.atom_energies_ / unit / unit,
         )
-        arrays = Codes(users.data, users.indices, users.indptr)
+        arrays = Codes(by_atom.data, by_atom.indices, by_atom.indptr)
         update_atoms(
             arrays, atoms, rows, history, self._refits_weights, bool(self.positive_dict)
         )
         self.components_ = Atoms(atoms, self.components_.dtype).unit.copy()
         self.atom_energies_ = history * unit * unit
 
-        is_used = np.diff(users.indptr) > 0
+        is_used = np.diff(by_atom.indptr) > 0
         self.idle_counts_ = np.where(is_used, 0, self.idle_counts_ + len(rows))
         energies = row_energies(rows)
         if len(wasted := np.flatnonzero(self._are_wasted(trial_rows))):
@@ -217,19 +218,20 @@ def _sampler(
     rows: np.ndarray, count: int, random: np.random.RandomState
 ) -> Callable[[], np.ndarray]:
     """Return what draws at most so many rows; if there are more, none that is zero."""
-    if len(rows) <= count or not len(busy := np.flatnonzero(known_energies(rows))):
+    if len(rows) <= count or not len(nonzero := np.flatnonzero(known_energies(rows))):
         return lambda: rows[:count]
     choose = np.random.default_rng(random.randint(2**31 - 1)).choice
-    return lambda: rows[np.sort(choose(busy, min(count, len(busy)), replace=False))]
+    return lambda: rows[
+        np.sort(choose(nonzero, min(count, len(nonzero)), replace=False))
+    ]
 
 
-def _in_float32(rows: np.ndarray) -> tuple[np.ndarray, float]:
+def _in_float32(rows: np.ndarray, longest: float) -> tuple[np.ndarray, float]:
     """Return the rows in a unit, a power of two, in which their squares are safe.
 
-    Outliers are scaled down to ordinary rows, or they would take atoms for themselves.
+    A row with an extreme value would take atoms for itself, so none is left longer than
+    the ``longest`` ordinary one.
     """
-    norms = np.sqrt(known_energies(rows))
-    long = np.quantile(norms[norms > 0], 0.99, method="lower") if norms.any() else 1
-    unit = math.ldexp(1, math.frexp(long)[1])
-    divisors = np.where(norms > _OUTLIER * long, norms / long, 1) * unit
+    unit = math.ldexp(1, math.frexp(longest or 1)[1])
+    divisors = np.maximum(np.sqrt(known_energies(rows)) / (longest or 1), 1) * unit
     return np.divide(rows, divisors[:, None], np.empty(rows.shape, np.float32)), unit

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..._core.errors import ParameterError
-from ..._core.levels import value_range
+from ..._core.extremes import ordinary_norm, value_range
 from ..._core.matrices import check_rows
 from ..._core.parameters import Seed, check_int, check_option
 from ..._core.patches import Patches
@@ -115,9 +115,7 @@ def draw_atoms(
         check_finite_rows(rows, indptr=getattr(X, "indptr", None), allow_nan=True)
         rows = _fill_missing(rows)
         norms = np.sqrt(row_energies(rows))
-    usable = norms > 0
-    if usable.any():
-        usable = norms > _NEGLIGIBLE * _long_norm(X, norms)
+    usable = norms > _NEGLIGIBLE * ordinary_norm(X)
     if not usable.any():
         raise ValueError(
             f"No usable patch for a dictionary among n_samples={len(rows)}: all are "
@@ -132,17 +130,6 @@ def draw_atoms(
     drawn = np.argpartition(keys, count - 1)[:count]
     drawn = drawn[np.argsort(keys[drawn])]
     return (rows[drawn] / norms[drawn, None]).astype(float_dtype(rows.dtype))
-
-
-def _long_norm(X: np.ndarray | Patches, norms: np.ndarray) -> float:
-    """Return the norm of the long rows, apart from those that hold an outlier."""
-    some = np.flatnonzero(norms)[:: np.count_nonzero(norms) // 1024 + 1]
-    pixels = (X.data if isinstance(X, Patches) else X)[some]
-    if isinstance(X, Patches) and X.means is not None and X.mark is None:
-        pixels = pixels.reshape(len(some), -1, X.n_channels) + X.means[some, None]
-    # Where patches overlap, one outlier is in many of them, but is few of their pixels.
-    most = np.abs(value_range([pixels])).max() * math.sqrt(pixels[0].size)
-    return min(np.quantile(norms[some], 0.99, method="lower"), most or np.inf)
 
 
 def _fill_missing(rows: np.ndarray) -> np.ndarray:
@@ -188,13 +175,12 @@ def _reduce_redundancy(atoms: np.ndarray, count: int) -> np.ndarray:
     if surplus <= 0:
         return atoms
     single = atoms.astype(np.float32)
-    likeness = single @ single.T
-    np.abs(likeness, out=likeness)
-    np.fill_diagonal(likeness, -1)
-    everyone = np.arange(len(atoms))
-    nearest = likeness.argmax(axis=1)
-    closeness = likeness[everyone, nearest]
-    outliers = np.argsort(closeness, kind="stable")[
+    cosines = single @ single.T
+    np.abs(cosines, out=cosines)
+    np.fill_diagonal(cosines, -1)
+    nearest = cosines.argmax(axis=1)
+    largest = cosines.max(axis=1)
+    outliers = np.argsort(largest, kind="stable")[
         : math.ceil(_OUTLIER_SHARE * (surplus - 1))
     ]
 
@@ -203,9 +189,9 @@ def _reduce_redundancy(atoms: np.ndarray, count: int) -> np.ndarray:
         if turn < len(outliers):
             dropped = outliers[turn]
         else:
-            # An entry goes stale when its nearest atom is dropped, and then overrates.
-            while not kept[nearest[dropped := closeness.argmax()]]:
-                nearest[dropped] = np.where(kept, likeness[dropped], -2).argmax()
-                closeness[dropped] = likeness[dropped, nearest[dropped]]
-        kept[dropped], closeness[dropped] = False, -2
+            # Once an atom's nearest is dropped, its cosine is too high: find it again.
+            while not kept[nearest[dropped := largest.argmax()]]:
+                nearest[dropped] = np.where(kept, cosines[dropped], -2).argmax()
+                largest[dropped] = cosines[dropped, nearest[dropped]]
+        kept[dropped], largest[dropped] = False, -2
     return atoms[kept]

@@ -20,7 +20,6 @@ from ..._core.patches import Patches
 from ..._core.values import check_finite_rows, float_dtype
 from ..._solvers.atoms import check_gram_size
 from .base import Dictionary
-from .handover import WithAtoms
 from .random import RandomPatchDictionary, draw_atoms
 
 #: What a ``dictionary`` parameter may be.
@@ -39,15 +38,16 @@ def find_atoms(
 ) -> np.ndarray:
     """Take atoms from the step before, else from ``dictionary``, else from the rows.
 
-    With ``for_gram``, too many for a Gram matrix are refused before they are made.
+    ``X`` is ``Patches``, or else the rows again. With ``for_gram``, too many atoms for
+    a Gram matrix are refused before they are made.
     """
-    if isinstance(X, WithAtoms):
+    if isinstance(X, Patches) and X.atoms is not None:
         if dictionary is not None:
             raise ValueError(
                 "The encoder has two dictionaries: the step before it and its own "
                 "dictionary parameter. Remove one."
             )
-        atoms = X.components_
+        atoms = X.atoms
     elif hasattr(dictionary, "fit"):
         for name in ("n_components", "n_clusters") if for_gram else ():
             if isinstance(count := getattr(dictionary, name, None), Integral):
@@ -61,8 +61,7 @@ def find_atoms(
     elif dictionary is not None:
         atoms = dictionary
     else:
-        source = X if isinstance(X, Patches) else rows
-        atoms = draw_atoms(source, RandomPatchDictionary().n_components, random_state)
+        atoms = draw_atoms(X, RandomPatchDictionary().n_components, random_state)
     return check_atoms(atoms, rows.shape[1])
 
 

@@ -3,7 +3,6 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -19,17 +18,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.dask import is_dask, map_chunks, shape_only
 from ..._core.errors import ParameterError
-from ..._core.levels import check_scale, measure_scale
 from ..._core.matrices import check_codes, check_rows, to_sparse
 from ..._core.output import MatrixOutputMixin
 from ..._core.parameters import Seed, check_flag, check_n_jobs, check_option
-from ..._core.patches import Patches, check_patches
+from ..._core.patches import Patches, check_patches, copy_with
+from ..._core.scale import check_scale, measure_scale
 from ..._core.values import check_finite_rows, float_dtype
 from ..._solvers.atoms import Atoms
 from ..._solvers.blocks import decode_all, encode_blocks, join_blocks
 from ..._solvers.coder import Coder, Encoding
 from ..._solvers.gpu import check_device, is_gpu_tensor, on_host
-from ..dictionaries.handover import Decoded, WithAtoms
 from ..dictionaries.sources import (
     AtomSource,
     Cache,
@@ -37,6 +35,7 @@ from ..dictionaries.sources import (
     find_atoms,
     warn_if_fitted,
 )
+from ..neighbours import decoded_rows, dictionary_codes
 
 CoderT = TypeVar("CoderT", bound=Coder)
 
@@ -99,15 +98,14 @@ class Encoder(
             return to_device(self.inverse_transform(on_host(X)), X)
         if is_dask(X):
             check_codes(shape_only(X)[:1], self._n_features_out)
-            return map_chunks(self, "inverse_transform", X, (self.n_features_in_,))
+            shape = (self.n_features_in_,)
+            return decoded_rows.add(map_chunks(self, "inverse_transform", X, shape))
         if isinstance(X, Patches):
             patches = check_patches(X, self, coded=True)
             rows = self._decode(patches.data)
             mark = patches.check_mark(self.get_coder().mark)
-            return replace(patches, data=rows, is_coded=False, mark=mark)
-        rows = self._decode(X)
-        is_square = len(self.components_) == rows.shape[1]
-        return rows.view(Decoded) if is_square and self.dictionary is None else rows
+            return copy_with(patches, data=rows, is_coded=False, mark=mark)
+        return decoded_rows.add(self._decode(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the codes. The names of a dictionary step's codes are passed over."""
@@ -127,7 +125,9 @@ class Encoder(
     def components_(self, atoms: ArrayLike) -> None:
         own = check_atoms(atoms, self.n_features_in_)
         own.flags.writeable = False
-        self._atoms = {np.dtype(kind): Atoms(own, kind) for kind in ("f4", "f8")}
+        self._atoms: dict[np.dtype, Atoms] = {
+            np.dtype(kind): Atoms(own, kind) for kind in ("f4", "f8")
+        }
         self.__dict__["components_"] = own
 
     def _check_parameters(self) -> None:
@@ -146,12 +146,12 @@ class Encoder(
             )
             n_needed = 1 if has_atoms and not self._learns_from_rows else None
             X = on_host(tensors.read_rows(X)[:n_needed])
-        samples = X.samples if isinstance(X, WithAtoms) else X
-        patches = samples if isinstance(samples, Patches) else None
-        rows = check_rows(self, samples, reset=True)
+        dictionary_codes.refuse(X)
+        patches = X if isinstance(X, Patches) else None
+        rows = check_rows(self, X, reset=True)
         indptr = getattr(patches, "indptr", None)
         check_finite_rows(rows, indptr=indptr, allow_nan=self.missing == "ignore")
-        source = X if isinstance(X, WithAtoms | Patches) else rows
+        source = rows if patches is None else patches
         dictionary = on_host(self.dictionary)
         self.components_ = find_atoms(
             source, rows, dictionary, self.random_state, self._needs_gram, self.memory
@@ -159,8 +159,7 @@ class Encoder(
         self._finish_fit(self._atoms[float_dtype(rows.dtype)], rows, patches)
         if self.level_parameter:
             is_chosen = getattr(self, self.level_parameter) is None
-            data = rows if patches is None else patches
-            self.input_scale_ = measure_scale(data) if is_chosen else None
+            self.input_scale_ = measure_scale(source) if is_chosen else None
 
     def _check_scale(self, X: np.ndarray | Patches) -> None:
         if self.level_parameter and getattr(self, self.level_parameter) is None:
@@ -180,13 +179,13 @@ class Encoder(
     def _transform(self, X: Any) -> Any:
         self._check_fitted()
         self._check_parameters()  # They may have been set since fit.
-        if isinstance(X, WithAtoms):
-            if not np.array_equal(X.components_, self.components_):
-                raise ValueError(
-                    "The dictionary step has other atoms than the encoder was fitted "
-                    "with. Fit the encoder again."
-                )
-            X = X.samples
+        dictionary_codes.refuse(X)
+        atoms = X.atoms if isinstance(X, Patches) else None
+        if atoms is not None and not np.array_equal(atoms, self.components_):
+            raise ValueError(
+                "The dictionary step has other atoms than the encoder was fitted "
+                "with. Fit the encoder again."
+            )
         if is_gpu_tensor(X):
             return self._transform_tensor(X)
         rows = check_rows(self, X, reset=False)
@@ -202,9 +201,8 @@ class Encoder(
         codes = codes if self.sparse_output else codes.toarray()
         if patches is None:
             return codes
-        return replace(
-            patches, data=codes, is_coded=True, mark=patches.add_mark(coder.mark)
-        )
+        mark = patches.add_mark(coder.mark)
+        return copy_with(patches, data=codes, is_coded=True, mark=mark, atoms=None)
 
     def _encode(
         self, coder: Coder, rows: np.ndarray, patches: Patches | None
