@@ -127,7 +127,7 @@ def test_the_other_scale_is_refused_and_a_dark_image_is_not(encoder):
     units = [image / 255 for image in images]
     with pytest.raises(ValueError, match=r"0 to 1,.*0 to 255"):
         step.fit(units).transform(images)
-    with pytest.raises(ValueError, match=r"0–255,.*0–1\b"):
+    with pytest.raises(ValueError, match=r"0 to 255,.*0 to 1\b"):
         step.fit(images).transform(units)
     assert np.isfinite(step.transform([images[0] // 128])).all()
 
