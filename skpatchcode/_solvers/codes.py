@@ -1,5 +1,6 @@
 """Sparse codes: how kernels write them, join them and multiply them out."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -135,3 +136,22 @@ def multiply(codes: Codes, atoms: np.ndarray, out: np.ndarray) -> None:
         own = slice(codes.indptr[i], codes.indptr[i + 1])
         out[i] = 0
         add_atoms(out[i], atoms, codes.indices[own], codes.data[own])
+
+
+@kernel
+def to_residuals(
+    rows: np.ndarray, codes: Codes, atoms: np.ndarray, max_norm: float
+) -> None:
+    """Turn rows into ``rows - codes @ atoms``, each shrunk to at most ``max_norm``."""
+    for i in range(len(rows)):
+        row, own = rows[i], slice(codes.indptr[i], codes.indptr[i + 1])
+        for f in range(len(row)):
+            row[f] = -row[f]
+        add_atoms(row, atoms, codes.indices[own], codes.data[own])
+        energy = np.float32(0)
+        for f in range(len(row)):
+            energy += row[f] * row[f]
+        is_too_long = energy > max_norm**2
+        factor = np.float32(-max_norm / math.sqrt(energy) if is_too_long else -1)
+        for f in range(len(row)):
+            row[f] *= factor

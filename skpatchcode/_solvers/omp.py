@@ -9,11 +9,10 @@ from .._core.errors import ParameterError
 from .atoms import Atoms
 from .blocks import encode_all
 from .coder import Coder, Encoding
-from .codes import Codes
+from .codes import Codes, to_residuals
 from .cpu import omp, screening
 from .cpu.omp import Budgets, Pursuit
 from .cpu.omp_steps import Rules
-from .cpu.residuals import to_residuals
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from .._core.images import Images
 from .._core.patches import Patches
@@ -14,7 +15,6 @@ from .._kernels.jit import kernel, read_only
 from . import windows
 from .background import cell_means, fill_gaps
 from .grid import Size, grid_corners
-from .missing import fill_from_nearest
 
 #: The most patch values that one call makes: 16 GiB in float32.
 MAX_PATCH_VALUES = 2**32
@@ -44,7 +44,7 @@ def cut(images: Images, patches: Patches, n_jobs: int | None = None) -> None:
     thread_each(cut_block, tasks, _threads_for(images, patches, n_jobs))
     if patches.means is not None and np.isnan(patches.means).any():
         for rows in map(slice, patches.indptr[:-1], patches.indptr[1:]):
-            fill_from_nearest(patches.means[rows], patches.positions[rows])
+            _fill_from_nearest(patches.means[rows], patches.positions[rows])
 
 
 def background_of(image: np.ndarray, size: Size) -> np.ndarray:
@@ -52,7 +52,7 @@ def background_of(image: np.ndarray, size: Size) -> np.ndarray:
     cells = cell_means(image, size)
     means = cells.reshape(-1, cells.shape[-1])
     if np.isnan(means).any():
-        fill_from_nearest(means, np.argwhere(np.ones(cells.shape[:-1])) * size)
+        _fill_from_nearest(means, np.argwhere(np.ones(cells.shape[:-1])) * size)
     return means.astype(image.dtype)
 
 
@@ -187,3 +187,14 @@ def _canvases(
 def _threads_for(images: Images, patches: Patches, n_jobs: int | None) -> int | None:
     n_canvases = len(images) if isinstance(images, list) else 1
     return threads_if_large(n_jobs, patches.data.size / n_canvases / 4)
+
+
+def _fill_from_nearest(means: np.ndarray, places: np.ndarray) -> None:
+    """Replace each NaN in a column with the value at the nearest place, or zero."""
+    for column in means.T:
+        unknown = np.isnan(column)
+        if unknown.all():
+            column[:] = 0
+        elif unknown.any():
+            _, nearest = KDTree(places[~unknown]).query(places[unknown])
+            column[unknown] = column[~unknown][nearest]

@@ -13,11 +13,10 @@ from ._controls import Controls
 from ._curve import Curve
 from ._experiment import Experiment, Run
 from ._pictures import Picture, Png
-from ._saver import saver
 from ._settings import Settings
 from ._source import Data
 from ._widgets import ControlGroup, button, section
-from ._work import Progress, Worker
+from ._work import Progress, Worker, saver
 
 _TILES = {
     "snr": ("SNR", "{:.2f} dB", "Signal to noise ratio of the reconstruction."),

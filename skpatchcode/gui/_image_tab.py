@@ -7,10 +7,9 @@ import numpy as np
 from nicegui import ui
 
 from ._pictures import Picture, Png
-from ._saver import Writer, saver
 from ._source import Data
 from ._widgets import ControlGroup, Values, section
-from ._work import Progress, Worker, images_from
+from ._work import Progress, Worker, Writer, images_from, saver
 
 
 class ImageView(NamedTuple):

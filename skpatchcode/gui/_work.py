@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
 from nicegui import background_tasks, ui
@@ -19,6 +21,8 @@ from ._widgets import Wording
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
+#: Writes a file at a path.
+Writer = Callable[[Path], object]
 
 # A job may run this long although a newer one is waiting, so that the results keep up
 # with a moving slider.
@@ -213,3 +217,16 @@ class Worker(Generic[Request, Result]):
             return str(problem) or repr(problem)
         # A last sentence in brackets is advice for programmers.
         return re.sub(r"(?<=\.) \([^()]*\.\)$", "", problem.worded(self._wording))
+
+
+def saver(progress: Progress) -> Callable[[tuple[str, Writer]], None]:
+    """Return a function that downloads a file, given its name and its writer."""
+    worker = Worker(progress, "Saving", _write, lambda file: ui.download.content(*file))
+    return worker.submit
+
+
+def _write(request: tuple[str, Writer]) -> tuple[bytes, str]:
+    name, write = request
+    with TemporaryDirectory() as folder:
+        write(path := Path(folder, name))
+        return path.read_bytes(), name

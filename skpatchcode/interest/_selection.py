@@ -4,13 +4,14 @@ Both rules take NaN as a missing pixel, ignore what is within ``rounding`` of ze
 return the points (strongest first), their scores and the mask of kept pixels.
 """
 
+import math
 from typing import TypeAlias
 
 import numpy as np
 from scipy import ndimage
 
 from .._kernels.gaussian import smooth
-from ._residual_peaks import local_maxima, to_peakedness
+from .._kernels.jit import kernel
 
 Selection: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -80,3 +81,43 @@ def _ranked(pixels: np.ndarray, scores: np.ndarray, mask: np.ndarray) -> Selecti
     order = np.lexsort((pixels, -scores))
     points = np.column_stack(np.unravel_index(pixels[order], mask.shape))
     return points, scores[order], mask
+
+
+@kernel
+def to_peakedness(surface: np.ndarray, sigma: float, rounding: float) -> None:
+    """Overwrite peaks and pits with the geometric mean of height and curvature.
+
+    The curvature is σ² times the root of the Hessian's determinant. Saddles, straight
+    ridges and the border become 0.
+    """
+    row = surface[0].copy()
+    for i in range(1, len(surface) - 1):
+        above, row, below = row, surface[i].copy(), surface[i + 1]
+        inner = surface[i, 1:]
+        for j in range(len(row) - 2):
+            height = row[j + 1]
+            dxx = row[j] + row[j + 2] - 2 * height
+            dyy = above[j + 1] + below[j + 1] - 2 * height
+            dxy = (above[j] - above[j + 2] - below[j] + below[j + 2]) / 4
+            determinant = dxx * dyy - dxy * dxy
+            curved = sigma**2 * determinant > rounding * abs(dxx + dyy)
+            value = math.sqrt(abs(height) * sigma**2 * math.sqrt(abs(determinant)))
+            inner[j] = value if curved & (height * dxx < 0) else 0.0
+    surface[0] = surface[-1] = surface[:, 0] = surface[:, -1] = 0.0
+
+
+@kernel
+def local_maxima(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Mark the inner pixels of the mask that exceed their eight neighbours.
+
+    Of two equal neighbours, the first in row-major order is marked.
+    """
+    result = np.zeros(mask.shape, np.bool_)
+    for i in range(1, len(values) - 1):
+        above, row, below = values[i - 1], values[i], values[i + 1]
+        allowed, inner = mask[i, 1:], result[i, 1:]
+        for j in range(len(row) - 2):
+            earlier = max(above[j], above[j + 1], above[j + 2], row[j])
+            later = max(row[j + 2], below[j], below[j + 1], below[j + 2])
+            inner[j] = allowed[j] & (row[j + 1] > earlier) & (row[j + 1] >= later)
+    return result

@@ -11,7 +11,7 @@ from sklearn.utils import estimator_html_repr
 from skpatchcode import InterestPointDetector
 from skpatchcode._kernels.gaussian import smooth
 from skpatchcode.interest import MLPBackground, PCABackground
-from skpatchcode.interest._residual_peaks import local_maxima, to_peakedness
+from skpatchcode.interest._selection import local_maxima, to_peakedness
 
 # With this background, the residual is the image.
 NOTHING = FunctionTransformer(np.zeros_like)
