@@ -1,21 +1,46 @@
-"""Checks of the 2-D input of dictionaries, encoders and decoders."""
+"""The base of dictionaries and encoders, and the checks of their 2-D input."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
+from sklearn import base, get_config
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
 from .dask import is_dask, load_sample, shape_only
 from .images import same_patch_shape
+from .output import MatrixOutputMixin
 from .patches import Patches, check_patches
-from .values import float_dtype, refuse_masked
+from .values import check_finite_rows, float_dtype, refuse_masked
 
 
-def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
+class CodingStep(
+    MatrixOutputMixin,
+    base.ClassNamePrefixFeaturesOutMixin,
+    base.TransformerMixin,
+    base.BaseEstimator,
+):
+    """Base of the dictionaries and the encoders, which take a matrix or ``Patches``."""
+
+    missing: str
+    n_jobs: int | None = None
+
+    def _check_input(self, X: Any, *, reset: bool) -> np.ndarray:
+        """Return the rows of a matrix or of ``Patches``, with their values checked."""
+        rows = check_rows(self, X, reset=reset)
+        indptr = X.indptr if isinstance(X, Patches) else None
+        check_finite_rows(rows, indptr=indptr, allow_nan=self.missing == "ignore")
+        return rows
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = self.missing == "ignore"
+        return tags
+
+
+def check_rows(estimator: CodingStep, X: Any, *, reset: bool) -> np.ndarray:
     """Return the rows of a matrix or of pixel ``Patches``, checked for their shape.
 
     They are neither copied nor read; see ``check_finite_rows``. Of a Dask array,
@@ -28,11 +53,8 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
     if isinstance(X, Patches):
         X = check_patches(X, estimator, coded=False).data
         if X.shape[0] == 0:
-            options = {"ensure_min_samples": 0}
-            return validate_data(estimator, X, reset=reset, **options)
-    elif (isinstance(X, list | tuple) and X and np.ndim(X[0]) > 1) or getattr(
-        X, "ndim", 0
-    ) > 2:
+            return validate_data(estimator, X, reset=reset, ensure_min_samples=0)
+    elif _holds_images(X):
         raise ValueError(
             f"{type(estimator).__name__} expected Patches or a 2-D matrix; got images. "
             "Put PatchChopper before it."
@@ -48,6 +70,12 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
     ):
         return X
     return validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+
+
+def _holds_images(X: Any) -> bool:
+    if isinstance(X, list | tuple):
+        return bool(X) and np.ndim(X[0]) > 1
+    return getattr(X, "ndim", 0) > 2
 
 
 def _check_patch_shape(estimator: Any, shape: Any, reset: bool) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from .._core.pipelines import find_step, flatten_steps
+from .._core.pipelines import flatten_steps
 from .._kernels.energy import row_energies
 from .._solvers.gpu import check_device, find_gpu
 from .._steps.codec import join_dictionary
@@ -85,11 +85,6 @@ def coding_steps(encoder: BaseEstimator) -> list[BaseEstimator]:
             return [*others, last]
         case steps:
             return steps
-
-
-def last_step(encoder: BaseEstimator | None) -> BaseEstimator | None:
-    """Return the estimator that makes the codes."""
-    return find_step(encoder, BaseEstimator)
 
 
 def is_native(encoder: BaseEstimator) -> bool:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core import parameters
 from .._core.dask import load_sample
 from .._core.images import check_fits_patch, check_layout, common_dtype
+from .._core.pipelines import find_step
 from .._core.scale import Scale, measure_scale
 from .._solvers.threshold import ThresholdCoder
 from .._steps.encoders.base import Encoder, warn_unfinished
@@ -188,7 +189,7 @@ class PooledPatchFeatures(FeatureExtractor):
             with config_context(transform_output="default"):
                 encoder.fit(patches, None if is_unused else np.asarray(y)[owners])
             if is_raw:  # Then only the encoder can have chosen a level.
-                scale = getattr(encoders.last_step(encoder), "input_scale_", None)
+                scale = getattr(find_step(encoder, BaseEstimator), "input_scale_", None)
         self.encoder_, self.patch_shape_, self.input_scale_ = encoder, shape, scale
         self.channel_means_, self.channel_scales_ = units
         self.variance_floor_, self.mean_, self.whitening_ = whitener
@@ -220,7 +221,7 @@ class PooledPatchFeatures(FeatureExtractor):
         n_jobs = self.n_jobs or (None if encoders.is_native(self.encoder_) else 1)
         job = PoolingJob(plan, shape, take_max, self.power, self.mirror, self._units)
         features = self._run(job, X, images, n_jobs)
-        last = encoders.last_step(self.encoder_)
+        last = find_step(self.encoder_, BaseEstimator)
         if isinstance(pooler, StepwisePooler) and isinstance(last, Encoder):
             warn_unfinished(last, *np.sum([(0, 0), *pooler.counts], axis=0))
         return features

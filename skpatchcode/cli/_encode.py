@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NoReturn
 
 import typer
 
@@ -168,10 +168,7 @@ def encode(
     from ._rate_control import code_to_quality, code_to_size, measure_codes
 
     if encoder not in ENCODERS:
-        raise typer.BadParameter(
-            f"expected one of {', '.join(ENCODERS)}; got {encoder!r}.",
-            param_hint="--encoder",
-        )
+        _refuse("--encoder", f"expected one of {', '.join(ENCODERS)}; got {encoder!r}.")
     limits = _given(**vars(sparsity))
     parameters = {option_for(name): name for name in ENCODERS[encoder]().get_params()}
     _refuse_unused(limits.keys() - parameters.keys(), f"--encoder {encoder}")
@@ -179,13 +176,10 @@ def encode(
     _refuse_unused(damping if chop != "contrast" else (), f"--chop {chop}")
     _refuse_unused(_given(stride=stride) if chop != "grid" else (), f"--chop {chop}")
     drawing = _given(sampling=sampling, candidates=candidates)
-    _refuse_unused(
-        drawing if learner in ("dct", "ksvd") else (), f"--learner {learner}"
-    )
-    _refuse_unused(
-        drawing | _given(learner=learner, atoms=atoms) if dictionary else (),
-        "--dictionary",
-    )
+    if learner in ("dct", "ksvd"):
+        _refuse_unused(drawing, f"--learner {learner}")
+    if dictionary:
+        _refuse_unused(drawing | _given(learner=learner, atoms=atoms), "--dictionary")
     is_export = output.suffix.lower() == ".mat"
     is_quantized = quantize and not is_export
     for_codes = _given(bpp=bpp, omit_atoms=omit_atoms or None)
@@ -193,25 +187,15 @@ def encode(
     if bpp is not None:
         _refuse_unused(limits.keys() & {"ratio", "l1_penalty", "alpha"}, "--bpp")
         if not 0 < bpp < math.inf:
-            raise typer.BadParameter(
-                f"expected a number above 0, such as 0.8; got {bpp:g}.",
-                param_hint="--bpp",
-            )
+            _refuse("--bpp", f"expected a number above 0, such as 0.8; got {bpp:g}.")
     if omit_atoms and not dictionary:
-        raise typer.BadParameter(
-            "it needs --dictionary, or the atoms would be lost.",
-            param_hint="--omit-atoms",
-        )
+        _refuse("--omit-atoms", "it needs --dictionary, or the atoms would be lost.")
     if (ratio := sparsity.ratio or 0) > 1 and encoder != "threshold":
-        raise typer.BadParameter(
-            f"expected non-zeros per image value, such as 0.05 for 5%; got {ratio:g}.",
-            param_hint="--ratio",
-        )
+        expected = "non-zeros per image value, such as 0.05 for 5%"
+        _refuse("--ratio", f"expected {expected}; got {ratio:g}.")
     if output.suffix.lower() in {*PICTURE_SUFFIXES, ".npy"}:
-        raise typer.BadParameter(
-            f"{output} would hold codes, not images. Name it .spc, then decode it.",
-            param_hint="--output",
-        )
+        cure = "Name it .spc, then decode it."
+        _refuse("--output", f"{output} would hold codes, not images. {cure}")
     files = InputFiles(source, reading)
     check_output(output, force, [*files.inputs, dictionary])
     batches = Batches(files, progress)
@@ -309,9 +293,11 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def _refuse(flag: str, reason: str) -> NoReturn:
+    raise typer.BadParameter(reason, param_hint=flag)
+
+
 def _refuse_unused(names: Collection[str], choice: str) -> None:
     if names:
         flag = "--" + min(names).replace("_", "-")
-        raise typer.BadParameter(
-            f"it does not apply with {choice}. Leave one out.", param_hint=flag
-        )
+        _refuse(flag, f"it does not apply with {choice}. Leave one out.")

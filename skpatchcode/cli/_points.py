@@ -52,8 +52,6 @@ def points(
     if output:
         check_output(output, force, files.inputs)
     model = getattr(spc.interest, f"{background}Background")() if background else None
-    if model is not None and "random_state" in model.get_params():
-        model.set_params(random_state=0)
     detector = spc.InterestPointDetector(model, selection=selection)
     if fraction is not None:
         detector.set_params(fraction=fraction)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._core.images import Images
 from .._core.parameters import check_patch_size
+from .._core.pipelines import find_step
 from .._steps.chopper import PatchChopper
 from .._steps.rows import RowsToImages
 from .._steps.vectorizer import PatchVectorizer
@@ -67,16 +68,12 @@ class CodedFiles:
         elif dictionary:
             atoms = load_codes(dictionary)[1]
         self._codes, self._pipeline = load_codes(path, dictionary=atoms)
-        params = self._pipeline.get_params()
-        self._steps = list(params.values())
-        if not any(isinstance(step, PatchChopper) for step in self._steps):
-            raise ValueError(
-                f"{path} holds no images: its pipeline has no PatchChopper."
-            )
+        if not find_step(self._pipeline, PatchChopper):
+            message = f"{path} holds no images: its pipeline has no PatchChopper."
+            raise ValueError(message)
         self.patches = self._codes
-        for step in self._steps:
-            if isinstance(step, PatchVectorizer):
-                self.patches = step.inverse_transform(self._codes)
+        if vectorizer := find_step(self._pipeline, PatchVectorizer):
+            self.patches = vectorizer.inverse_transform(self._codes)
         # Files saved from Python may use these keys for something else.
         metadata, count = load_metadata(path), len(self.patches)
         names = metadata.get("filenames")
@@ -90,9 +87,8 @@ class CodedFiles:
         self.names = list(self._rows)
         self.is_folder = self._originals is not None and len(self.names) > 1
         verbose = progress and len(self.names) == 1
-        self._pipeline.set_params(
-            **{k: verbose for k in params if k.endswith("__verbose")}
-        )
+        switches = [k for k in self._pipeline.get_params() if k.endswith("__verbose")]
+        self._pipeline.set_params(**dict.fromkeys(switches, verbose))
 
     def read(self, name: str) -> list[Stack]:
         """Return the images of one file, as floats in its units and channels."""
@@ -152,10 +148,8 @@ class CodedFiles:
 
     def _decode(self, codes: Any) -> Images:
         images = self._pipeline.inverse_transform(codes)
-        for step in self._steps:
-            if isinstance(step, RowsToImages):
-                images = step.transform(images)
-        return images
+        reshaper = find_step(self._pipeline, RowsToImages)
+        return reshaper.transform(images) if reshaper else images
 
 
 def _unblended(stack: Stack, text: str) -> Stack:

@@ -3,19 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.dask import is_dask, map_chunks
-from ..._core.matrices import check_codes, check_rows
-from ..._core.output import MatrixOutputMixin
+from ..._core.matrices import CodingStep, check_codes
 from ..._core.patches import Patches, check_patches, copy_with, refuse_unused_atoms
-from ..._core.values import check_finite_rows, float_dtype
+from ..._core.values import float_dtype
 from ..._solvers.atoms import Atoms
 from ..._solvers.blocks import decode_all, encode_all
 from ..._solvers.coder import Coder
@@ -23,18 +16,11 @@ from ..._solvers.omp import omp_coder
 from ..neighbours import decoded_rows, dictionary_codes
 
 
-class Dictionary(
-    MatrixOutputMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    BaseEstimator,
-    auto_wrap_output_keys=None,  # type: ignore[call-arg]
-):
+class Dictionary(CodingStep, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Base of the dictionary steps. A subclass's ``fit`` sets ``components_``."""
 
     components_: np.ndarray
     missing: str = "ignore"  # A step that learns nothing leaves NaN to its encoder.
-    n_jobs: int | None = None
 
     def transform(self, X: Any) -> Any:
         """Return a matrix's dense codes, or ``Patches`` with atoms for an encoder."""
@@ -76,19 +62,6 @@ class Dictionary(
         codes = check_codes(X, self._n_features_out)
         return decode_all(self.get_coder(codes.dtype), codes, self.n_jobs)
 
-    def _check_input(self, X: Any, *, reset: bool) -> np.ndarray:
-        """Return the checked rows of a matrix or of ``Patches``."""
-        rows = check_rows(self, X, reset=reset)
-        indptr = X.indptr if isinstance(X, Patches) else None
-        check_finite_rows(rows, indptr=indptr, allow_nan=self.missing == "ignore")
-        return rows
-
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        tags.input_tags.allow_nan = self.missing == "ignore"
-        return tags

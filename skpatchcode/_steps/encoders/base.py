@@ -7,23 +7,16 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.dask import is_dask, map_chunks, shape_only
 from ..._core.errors import ParameterError
-from ..._core.matrices import check_codes, check_rows, to_sparse
-from ..._core.output import MatrixOutputMixin
+from ..._core.matrices import CodingStep, check_codes, check_rows, to_sparse
 from ..._core.parameters import Seed, check_flag, check_n_jobs, check_option
 from ..._core.patches import Patches, check_patches, copy_with
 from ..._core.scale import check_scale, measure_scale
-from ..._core.values import check_finite_rows, float_dtype
+from ..._core.values import float_dtype
 from ..._solvers.atoms import Atoms
 from ..._solvers.blocks import decode_all, encode_blocks, join_blocks
 from ..._solvers.coder import Coder, Encoding
@@ -40,14 +33,7 @@ from ..neighbours import decoded_rows, dictionary_codes
 CoderT = TypeVar("CoderT", bound=Coder)
 
 
-class Encoder(
-    MatrixOutputMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    BaseEstimator,
-    ABC,
-    Generic[CoderT],
-):
+class Encoder(CodingStep, ABC, Generic[CoderT]):
     """Base of the encoders. A subclass is its parameters and ``make_coder``.
 
     This class finds the atoms, checks the input, runs the coder on threads and gives
@@ -62,7 +48,6 @@ class Encoder(
     missing: str = "raise"
     sparse_output: bool = True
     device: str = "cpu"
-    n_jobs: int | None = None
     verbose: bool = False
     memory: Cache = None
     random_state: Seed = None
@@ -141,16 +126,12 @@ class Encoder(
             from ..._solvers.gpu import tensors
 
             check_rows(self, tensors.shape_only(X), reset=True)
-            has_atoms = self.dictionary is not None and not hasattr(
-                self.dictionary, "fit"
-            )
-            n_needed = 1 if has_atoms and not self._learns_from_rows else None
+            learns_atoms = self.dictionary is None or hasattr(self.dictionary, "fit")
+            n_needed = None if learns_atoms or self._learns_from_rows else 1
             X = on_host(tensors.read_rows(X)[:n_needed])
         dictionary_codes.refuse(X)
         patches = X if isinstance(X, Patches) else None
-        rows = check_rows(self, X, reset=True)
-        indptr = getattr(patches, "indptr", None)
-        check_finite_rows(rows, indptr=indptr, allow_nan=self.missing == "ignore")
+        rows = self._check_input(X, reset=True)
         source = rows if patches is None else patches
         dictionary = on_host(self.dictionary)
         self.components_ = find_atoms(
@@ -158,11 +139,16 @@ class Encoder(
         )
         self._finish_fit(self._atoms[float_dtype(rows.dtype)], rows, patches)
         if self.level_parameter:
-            is_chosen = getattr(self, self.level_parameter) is None
-            self.input_scale_ = measure_scale(source) if is_chosen else None
+            self.input_scale_ = measure_scale(source) if self._chooses_level else None
+
+    @property
+    def _chooses_level(self) -> bool:
+        """Whether there is a penalty or threshold that is left to ``fit``."""
+        name = self.level_parameter
+        return name is not None and getattr(self, name) is None
 
     def _check_scale(self, X: np.ndarray | Patches) -> None:
-        if self.level_parameter and getattr(self, self.level_parameter) is None:
+        if self._chooses_level:
             check_scale(type(self).__name__, getattr(self, "input_scale_", None), X)
 
     def _finish_fit(
@@ -174,7 +160,7 @@ class Encoder(
     @property
     def _learns_from_rows(self) -> bool:
         """Whether ``_finish_fit`` reads the rows."""
-        return False
+        return self._chooses_level
 
     def _transform(self, X: Any) -> Any:
         self._check_fitted()
@@ -216,7 +202,7 @@ class Encoder(
 
         dtype = float_dtype(check_rows(self, tensors.shape_only(X), reset=False).dtype)
         coder = self.get_coder(dtype)
-        if self.level_parameter and getattr(self, self.level_parameter) is None:
+        if self._chooses_level:
             self._check_scale(on_host(tensors.read_rows(X)[:: len(X) // 256 | 1]))
         if coder.has_gpu_kernel:
             coder = coder.on(tensors.device_name(X))
@@ -252,12 +238,6 @@ class Encoder(
     def __sklearn_clone__(self) -> Self:
         warn_if_fitted(self.dictionary)
         return super().__sklearn_clone__()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        tags.input_tags.allow_nan = self.missing == "ignore"
-        return tags
 
 
 def warn_unfinished(encoder: object, n_unfinished: int, n_rows: int) -> None:

@@ -104,7 +104,3 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
             )
         else:
             self.alpha_ = coder_at(float(self.alpha)).alpha
-
-    @property
-    def _learns_from_rows(self) -> bool:
-        return self.alpha is None
