@@ -47,10 +47,9 @@ def load_sample(X: Any, y: Any = None) -> tuple[Any, Any]:
         places = _spread(ends[-1], count)
         owners = np.searchsorted(ends, places, side="right")
         chosen = starts[chunks][owners] + places - (ends - sizes[chunks])[owners]
-    labels = (
-        None if y is None else np.asarray((y if is_dask(y) else np.asarray(y))[chosen])
-    )
-    return X[chosen].compute(), labels
+    if y is not None:
+        y = np.asarray((y if is_dask(y) else np.asarray(y))[chosen])
+    return X[chosen].compute(), y
 
 
 def _spread(total: int, count: int) -> np.ndarray:

@@ -78,9 +78,8 @@ def check_n_axes(n_axes: Any) -> None:
 
 
 def _check_sides(name: str, value: Any, n_axes: int) -> tuple[int, ...]:
-    sides = (
-        value if isinstance(value, tuple | list) or np.ndim(value) else [value] * n_axes
-    )
+    is_sequence = isinstance(value, tuple | list) or np.ndim(value)
+    sides = value if is_sequence else [value] * n_axes
     for side in sides:
         check_int(name, side)
     return tuple(map(int, sides))

@@ -159,10 +159,8 @@ class Patches:
 
     def validate(self) -> None:
         """Raise ``ValueError`` if the fields contradict each other."""
-        if np.ndim(self.data) != 2:
-            _refuse(
-                f"data has shape {np.shape(self.data)}, not (n_patches, n_features)"
-            )
+        if len(shape := np.shape(self.data)) != 2:
+            _refuse(f"data has shape {shape}, not (n_patches, n_features)")
         if np.shape(self.image_shapes)[1:] not in ((1,), (2,), (3,)):
             _refuse(f"image_shapes has shape {np.shape(self.image_shapes)}")
         n_axes = np.shape(self.image_shapes)[1]
@@ -204,9 +202,8 @@ class Patches:
         if np.shape(array) != shape:
             _refuse(f"{name} has shape {np.shape(array)}, not {shape}")
         if not isinstance(array, np.ndarray) or array.dtype.kind not in kinds:
-            _refuse(
-                f"{name} must be an array of {'floats' if kinds == 'f' else 'integers'}"
-            )
+            expected = "floats" if kinds == "f" else "integers"
+            _refuse(f"{name} must be an array of {expected}")
         if kinds == "f" and not np.isfinite(array).all():
             _refuse(f"{name} contains NaN or infinity")
 

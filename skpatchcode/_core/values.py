@@ -35,9 +35,8 @@ def find_unsound(
     if samples.size == 0 or samples.dtype.kind != "f":
         return None
     least, most = (np.fmin, np.fmax) if allow_nan else (np.minimum, np.maximum)
-    if -limit < float(least.reduce(samples, None)) and (
-        float(most.reduce(samples, None)) < limit
-    ):
+    low, high = float(least.reduce(samples, None)), float(most.reduce(samples, None))
+    if -limit < low and high < limit:
         return None
     is_sound = (np.abs(samples) < np.float64(limit)) | (allow_nan & np.isnan(samples))
     if is_sound.all():

@@ -84,9 +84,8 @@ def plan_grid(geometry: Geometry, pooler: Pooler, take_max: bool, shape: Size) -
     for part in grid_parts(shape, geometry.size, geometry.stride, capacity):
         crops = (crop(i, run.start, run.stop) for i, run in enumerate(part.patches))
         own, pixels, cells = zip(*crops, strict=True)
-        tiles.append(
-            PoolingTile(pixels, cells, partial(pooler, layout=own, take_max=take_max))
-        )
+        pool = partial(pooler, layout=own, take_max=take_max)
+        tiles.append(PoolingTile(pixels, cells, pool))
     return Plan(1, tiles)
 
 

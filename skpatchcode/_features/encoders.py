@@ -23,9 +23,8 @@ _N_ATOMS, ALPHA = 1600, 0.25
 def check_encoder(encoder: BaseEstimator | None, device: str) -> None:
     """Require None, or a transformer that gives codes on this device."""
     check_device(device)
-    if encoder is not None and not all(
-        hasattr(encoder, m) for m in ("fit", "transform")
-    ):
+    is_transformer = hasattr(encoder, "fit") and hasattr(encoder, "transform")
+    if encoder is not None and not is_transformer:
         raise TypeError(
             "encoder must be a transformer, such as OMPEncoder(), or None; got "
             f"{encoder!r}. For a number of atoms, write n_components=."

@@ -99,9 +99,8 @@ class Geometry(NamedTuple):
         """Place patches as ``PatchChopper`` does, and a window on each cell."""
         counts = grid_shape(shape, self.size, self.stride)
         axes = []
-        for length, count, size, step, n_cells in zip(
-            shape, counts, *self[:3], strict=False
-        ):
+        per_axis = zip(shape, counts, self.size, self.stride, self.grid, strict=False)
+        for length, count, size, step, n_cells in per_axis:
             if count < n_cells:
                 raise ValueError(
                     f"An image of {shape[0]}×{shape[1]} pixels has {count} patch "

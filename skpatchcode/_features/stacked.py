@@ -116,9 +116,8 @@ class StackedPatchFeatures(FeatureExtractor):
         _check_holds_layers(images, sizes)
         rng = check_random_state(self.random_state)
         crops = sample_crops(images, sizes, rng)
-        units = find_units(
-            np.vstack([crop.reshape(-1, crop.shape[2]) for crop in crops])
-        )
+        pixels = np.vstack([crop.reshape(-1, crop.shape[2]) for crop in crops])
+        units = find_units(pixels)
         whiteners, self.components_, projections = learn_layers(
             images, crops, units, self.n_components, shapes, self.n_jobs, rng
         )
@@ -134,12 +133,11 @@ class StackedPatchFeatures(FeatureExtractor):
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """Return names such as ``layer1_cell0_1_code7_neg``, in the columns' order."""
         check_is_fitted(self)
-        return np.concatenate(
-            [
-                name_columns((output_cells(i),) * 2, 2 * len(atoms), True, f"layer{i}_")
-                for i, atoms in enumerate(self.components_)
-            ]
-        )
+        names = [
+            name_columns((output_cells(i),) * 2, 2 * len(atoms), True, f"layer{i}_")
+            for i, atoms in enumerate(self.components_)
+        ]
+        return np.concatenate(names)
 
     def _transform(self, X: Any) -> Any:
         images = self._check_images(X)
@@ -157,14 +155,8 @@ class StackedPatchFeatures(FeatureExtractor):
             pool = partial(gpu.pool_layers, moved, projections)
         n_features = sum(output_cells(i) ** 2 * p.n_codes for i, p in enumerate(fused))
         plan = partial(plan_stack, sizes, poolers, pool)
-        job = PoolingJob(
-            plan,
-            (n_features,),
-            take_max=False,
-            power=0.5,
-            mirror=self.mirror,
-            units=self._units,
-        )
+        take_max, power = False, 0.5  # The pooled squares become root mean squares.
+        job = PoolingJob(plan, (n_features,), take_max, power, self.mirror, self._units)
         return self._run(job, X, images, self.n_jobs)
 
     def _check_parameters(self) -> list[Size]:
@@ -208,14 +200,9 @@ class StackedPatchFeatures(FeatureExtractor):
         for atoms in self.components_:
             atoms.flags.writeable = False  # An edit would not reach the filters.
         whiteners = map(Whitener, self.variance_floors_, self.means_, self.whitenings_)
-        return (
-            list(
-                map(
-                    fuse_layer, count(), self.patch_shapes_, whiteners, self.components_
-                )
-            ),
-            list(map(Projection, self.projections_, self.map_means_)),
-        )
+        shapes = self.patch_shapes_
+        layers = map(fuse_layer, count(), shapes, whiteners, self.components_)
+        return list(layers), list(map(Projection, self.projections_, self.map_means_))
 
 
 def _check_holds_layers(images: Images, sizes: list[Size]) -> None:

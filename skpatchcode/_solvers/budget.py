@@ -86,9 +86,8 @@ def _spend(
         return pursue(np.arange(len(rows)), limits).codes
 
     # Until a row is coded, its energy is what its next atom may gain.
-    state = Pursuit(
-        empty_codes(len(rows), 0, rows.dtype), np.empty(0), known_energies(rows)
-    )
+    no_codes = empty_codes(len(rows), 0, rows.dtype)
+    state = Pursuit(no_codes, np.empty(0), known_energies(rows))
     (sample, counts), *larger = _samples(state.next_gain, sizes, group)
     shares = budgets * counts // sizes
     limits = Budgets(counts, shares, np.zeros(len(sizes)))
@@ -138,10 +137,8 @@ def _samples(
             stages[sample & row_bits] = stage
         stages[sample & row_bits], n_stages = in_all, max(n_stages, stage)
     samples = [np.flatnonzero(stages >= stage) for stage in range(n_stages, -1, -1)]
-    return [
-        (rows, rows.searchsorted(ends) - rows.searchsorted(ends - sizes))
-        for rows in samples
-    ]
+    edges = offsets(sizes)
+    return [(rows, np.diff(rows.searchsorted(edges))) for rows in samples]
 
 
 def _pursue(

@@ -61,9 +61,8 @@ def calibrate(
         # The count moves in jumps, so the root itself may lie on the wrong side of one.
         best = min(counts, key=lambda key: (counts[key] == 0, abs(excess(key))))
         level, count = math.exp(best), counts[best]
-    if target_ratio is not None and not (
-        count and abs(count - wanted) <= max(_TOO_FAR * wanted, 1)
-    ):
+    is_reached = count and abs(count - wanted) <= max(_TOO_FAR * wanted, 1)
+    if target_ratio is not None and not is_reached:
         nearest = target_ratio * count / wanted if count else 0
         raise ParameterError(
             "{target_ratio} cannot be reached: the nearest that these atoms give on "

@@ -134,9 +134,8 @@ class PatchChopper(StatelessTransformer):
         images = check_pixels(images, allow_nan=self.missing == "ignore")
         if stride:
             grids = {shape: grid_corners(shape, size, stride) for shape in set(shapes)}
-            corners = [
-                np.tile(grids[s], (n, 1)) for s, n in zip(shapes, repeats, strict=True)
-            ]
+            runs_of_shapes = zip(shapes, repeats, strict=True)
+            corners = [np.tile(grids[shape], (n, 1)) for shape, n in runs_of_shapes]
             counts = np.repeat(each, repeats)
         else:
             centres = self._centres(images, size)
@@ -147,6 +146,7 @@ class PatchChopper(StatelessTransformer):
         n_patches, dtype = int(indptr[-1]), images[0].dtype
 
         n_channels = length // math.prod(size)
+        means = np.empty((n_patches, n_channels), dtype) if self.remove_mean else None
         background = None
         if stride is None or any(map(gt, stride, size)):
             background = np.concatenate([background_of(each, size) for each in images])
@@ -156,9 +156,7 @@ class PatchChopper(StatelessTransformer):
             positions=np.concatenate(corners),
             image_shapes=image_shapes,
             patch_shape=patch_shape,
-            means=np.empty((n_patches, n_channels), dtype)
-            if self.remove_mean
-            else None,
+            means=means,
             background=background,
             stride=stride,
             sigmas=tuple(map(float, self.sigmas)),
@@ -198,10 +196,8 @@ class PatchChopper(StatelessTransformer):
     def _check_parameters(self) -> tuple[Size, Size | None]:
         """Return the patch size, and the stride if there is a grid."""
         size, stride = check_patch_size(self.patch_size, self.stride)
-        if not hasattr(self.method, "transform") and self.method not in (
-            "grid",
-            "contrast",
-        ):
+        is_detector = hasattr(self.method, "transform")
+        if not is_detector and self.method not in ("grid", "contrast"):
             raise ValueError(
                 "method must be 'grid', 'contrast' or an InterestPointDetector; got "
                 f"{self.method!r}."

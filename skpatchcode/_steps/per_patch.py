@@ -59,12 +59,10 @@ class PerPatch(ContainerTransformer):
             )
         if patches.data.shape[0] == 0:
             raise ValueError("PerPatch has no patches to fit on: the images are flat.")
-        labels = (
-            None if y is None else np.repeat(np.asarray(y), np.diff(patches.indptr), 0)
-        )
-        self.transformer_ = join_dictionary(clone(self.transformer)).fit(
-            _protect(patches.data, self.transformer), labels
-        )
+        counts = np.diff(patches.indptr)
+        labels = None if y is None else np.repeat(np.asarray(y), counts, 0)
+        rows = _protect(patches.data, self.transformer)
+        self.transformer_ = join_dictionary(clone(self.transformer)).fit(rows, labels)
         self.n_features_in_ = patches.data.shape[1]
         self.takes_codes_ = patches.is_coded
         return self
@@ -77,9 +75,8 @@ class PerPatch(ContainerTransformer):
         steps = flatten_steps(self.transformer_)
         encodes = sparse.issparse(data) or any(isinstance(s, Encoder) for s in steps)
         mark = patches.add_mark(self._mark())
-        return copy_with(
-            patches, data=data, is_coded=patches.is_coded or encodes, mark=mark
-        )
+        is_coded = patches.is_coded or encodes
+        return copy_with(patches, data=data, is_coded=is_coded, mark=mark)
 
     @available_if(lambda self: hasattr(self.transformer, "inverse_transform"))
     def inverse_transform(self, X: Patches) -> Patches:
@@ -91,18 +88,12 @@ class PerPatch(ContainerTransformer):
         return copy_with(patches, data=data, is_coded=self.takes_codes_, mark=mark)
 
     def _apply(self, method: str, data: Any) -> Any:
-        n_rows = data.shape[0]
-        # Transformers refuse zero rows, so a row of ones finds the result's form.
-        rows = (
-            _protect(data, self.transformer_)
-            if n_rows
-            else np.ones((1, data.shape[1]), data.dtype)
-        )
-        result = getattr(join_dictionary(self.transformer_), method)(rows)
-        result = (
-            sparse.csr_array(result) if sparse.issparse(result) else np.asarray(result)
-        )
-        return result if n_rows else result[:0]
+        if not data.shape[0]:
+            # Transformers refuse zero rows, so a row of ones finds the result's form.
+            return self._apply(method, np.ones((1, data.shape[1]), data.dtype))[:0]
+        function = getattr(join_dictionary(self.transformer_), method)
+        rows = function(_protect(data, self.transformer_))
+        return sparse.csr_array(rows) if sparse.issparse(rows) else np.asarray(rows)
 
     def _mark(self) -> str:
         return f"{zlib.crc32(b''.join(_state(self.transformer_))):08x}"

@@ -78,16 +78,14 @@ class RowsToImages(MatrixOutputMixin, StatelessTransformer):
             images = images[..., None]
         images = np.array(images, float_dtype(images.dtype))
         check_pixels(images, allow_nan=True)
-        keeps_index = hasattr(X, "iloc") and hasattr(
-            as_output(self, X, rows[:, :0]), "iloc"
-        )
-        return as_series(images, X.iloc[:, 0]) if keeps_index else images
+        if hasattr(X, "iloc") and hasattr(as_output(self, X, rows[:, :0]), "iloc"):
+            return as_series(images, X.iloc[:, 0])
+        return images
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return one row per image."""
-        images = check_images(
-            list(X) if is_ambiguous(getattr(X, "shape", ())) else X, allow_nan=True
-        )
+        X = list(X) if is_ambiguous(getattr(X, "shape", ())) else X
+        images = check_images(X, allow_nan=True)
         for i, image in enumerate(images if isinstance(images, list) else []):
             if image.shape != images[0].shape:
                 raise ValueError(f"Image {i} differs in shape from image 0.")

@@ -69,9 +69,8 @@ class PatchVectorizer(ContainerTransformer, auto_wrap_output_keys=None):
             return np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])
         matrix = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
         index_dtype = sparse.get_index_dtype(maxval=max(matrix.nnz, *matrix.shape))
-        indices, indptr = (
-            a.astype(index_dtype, copy=False) for a in (matrix.indices, matrix.indptr)
-        )
+        indices = matrix.indices.astype(index_dtype, copy=False)
+        indptr = matrix.indptr.astype(index_dtype, copy=False)
         return to_sparse((matrix.data, indices, indptr), matrix.shape[1], bare=True)
 
     def inverse_transform(self, X: Any) -> Patches:
@@ -80,11 +79,9 @@ class PatchVectorizer(ContainerTransformer, auto_wrap_output_keys=None):
         blanks = _parts(self.layout_)
         ends = np.cumsum([blank.shape[0] * blank.shape[1] for blank in blanks.values()])
         matrix = check_codes(X, int(ends[-1]))
-        parts = {}
-        for (name, blank), start, end in zip(
-            blanks.items(), [0, *ends], ends, strict=False
-        ):
-            part = matrix[:, start:end].reshape((-1, blank.shape[1]))
+        parts, spans = {}, map(slice, [0, *ends], ends)
+        for (name, blank), columns in zip(blanks.items(), spans, strict=True):
+            part = matrix[:, columns].reshape((-1, blank.shape[1]))
             parts[name] = part.tocsr() if sparse.issparse(blank) else part.toarray()
         n_images, layout = matrix.shape[0], self.layout_
         return replace(
@@ -118,13 +115,11 @@ def _join_rows(part: Any, n_images: int) -> Any:
         return part.reshape(n_images, -1)
     part, n_rows = part.tocsr(), part.shape[0] // n_images
     width = n_rows * part.shape[1]
-    starts = part.shape[1] * np.arange(
-        n_rows, dtype=sparse.get_index_dtype(maxval=width)
-    )
+    index_dtype = sparse.get_index_dtype(maxval=width)
+    starts = part.shape[1] * np.arange(n_rows, dtype=index_dtype)
     indices = np.tile(starts, n_images).repeat(np.diff(part.indptr)) + part.indices
-    return sparse.csr_array(
-        (part.data, indices, part.indptr[::n_rows]), (n_images, width)
-    )
+    arrays = part.data, indices, part.indptr[::n_rows]
+    return sparse.csr_array(arrays, (n_images, width))
 
 
 def _parts(patches: Patches) -> dict[str, Any]:

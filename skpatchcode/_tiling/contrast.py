@@ -19,9 +19,8 @@ _TILE = 512
 def centred_corners(points: np.ndarray, shape: Size, size: Size) -> np.ndarray:
     """Centre patches on points, pushed inside the image and with none repeated."""
     room = np.subtract(shape[:2], size)
-    corners = np.minimum(np.maximum(points - np.array(size) // 2, 0), room).astype(
-        np.int32
-    )
+    corners = np.maximum(points - np.array(size) // 2, 0)
+    corners = np.minimum(corners, room).astype(np.int32)
     _, first = np.unique(np.ravel_multi_index(corners.T, room + 1), return_index=True)
     return corners[np.sort(first)]
 

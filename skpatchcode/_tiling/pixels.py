@@ -169,16 +169,10 @@ def _canvases(
     A stack is one tall image, so that many small images cost one call.
     """
     corners, indptr = patches.positions.astype(np.int32), patches.indptr.tolist()
-    if (
-        isinstance(images, list)
-        or len(images) == 1
-        or math.prod(images.shape[:2]) >= 2**31
-    ):
-        owned = map(slice, indptr[:-1], indptr[1:])
-        return [
-            (image, corners[rows], rows)
-            for image, rows in zip(images, owned, strict=True)
-        ]
+    is_too_tall = len(images) * len(images[0]) >= 2**31
+    if isinstance(images, list) or len(images) == 1 or is_too_tall:
+        owned = zip(images, map(slice, indptr[:-1], indptr[1:]), strict=True)
+        return [(image, corners[rows], rows) for image, rows in owned]
     tops = np.arange(len(images), dtype=np.int32) * images.shape[1]
     corners[:, 0] += tops.repeat(np.diff(patches.indptr))
     return [(images.reshape(-1, *images.shape[2:]), corners, slice(0, indptr[-1]))]

@@ -92,9 +92,8 @@ class Batches:
         ]
 
     def _get(self, i: int) -> Images:
-        return merge_stacks(
-            {name: self._read(name) for name in self._groups[i]}, self._kinds
-        )
+        files = {name: self._read(name) for name in self._groups[i]}
+        return merge_stacks(files, self._kinds)
 
     @cached_property
     def _groups(self) -> list[list[str]]:

@@ -207,9 +207,8 @@ def encode(
     is_budget = is_plain and limits.keys() <= {"selection", "ratio"}
     size: Any = 8 if patch_size is None else patch_size
     if dictionary:
-        source_of_atoms, size, was_filtered = read_atoms(
-            dictionary, patch_size, max(images, key=lambda image: image.ndim)
-        )
+        image = max(images, key=lambda each: each.ndim)
+        source_of_atoms, size, was_filtered = read_atoms(dictionary, patch_size, image)
         laplacian = was_filtered if laplacian is None else laplacian
     elif is_omp and learner in ("dct", None) and atoms is None and not drawing:
         learner, source_of_atoms = "dct", spc.DCTDictionary(None)

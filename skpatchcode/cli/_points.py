@@ -59,9 +59,8 @@ def points(
 
     def detect(name: str) -> None:
         images = (x for stack in files.read(name) for x in stack.over_white().images)
-        found.extend(
-            [{"file": name, **_detect(detector, x, max_points)} for x in images]
-        )
+        results = [_detect(detector, image, max_points) for image in images]
+        found.extend({"file": name, **result} for result in results)
 
     status = for_each(files.names, detect, progress)
     if output:
@@ -69,9 +68,8 @@ def points(
         with replacing(output) as file:
             file.write(_table(found).encode())
         n_points = sum(len(own["points"]) for own in found)
-        report(
-            {"output": str(output), "images": len(found), "points": n_points}, as_json
-        )
+        summary = {"output": str(output), "images": len(found), "points": n_points}
+        report(summary, as_json)
     elif as_json:
         report(found, as_json)
     else:

@@ -45,10 +45,8 @@ def code_to_size(
 
 def code_to_quality(codec: Pipeline, batches: Batches) -> list[Patches]:
     """Return the sparsest codes of ``DEFAULT_PSNR``, and set the codec to them."""
-    ranges, sizes = zip(
-        *((value_range(images), sum(x.size for x in images)) for images in batches),
-        strict=True,
-    )
+    measured = [(value_range(own), sum(x.size for x in own)) for own in batches]
+    ranges, sizes = zip(*measured, strict=True)
     allowed = (np.ptp(ranges) or 1) * 10 ** (-DEFAULT_PSNR / 20) * math.sqrt(sum(sizes))
 
     def excess(codes: list[Patches]) -> float:

@@ -174,9 +174,8 @@ class CodecTab:
     def _save(self, suffix: str) -> None:
         if run := self.run:
             write = export_mat if suffix == ".mat" else save_codes
-            self._saver(
-                (f"codes{suffix}", lambda at: write(at, run.report.codes, run.codec))
-            )
+            saving = partial(write, codes=run.report.codes, pipeline=run.codec)
+            self._saver((f"codes{suffix}", saving))
 
 
 def _origin(run: Run) -> str:

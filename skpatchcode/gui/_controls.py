@@ -86,9 +86,8 @@ class Controls:
         with form.only_for("atoms", "dct", "ksvd"):
             form.slider("n_atoms", "Atom count", 256, _COUNTS)
         with form.only_for("atoms", "ksvd"):
-            form.slider(
-                "n_nonzeros", "Non-zeros", 4, (1, 64), "Per patch, in learning."
-            )
+            hint = "Per patch, in learning."
+            form.slider("n_nonzeros", "Non-zeros", 4, (1, 64), hint)
         with form.only_for("atoms", "random"):
             form.slider("n_samples", "Samples", 256, _COUNTS, "Patches to draw.")
         with form.only_for("atoms", "random", "ksvd"):
@@ -123,9 +122,7 @@ class Controls:
             form.slider("max_relative_residual", "Tolerance", 0.1, _SHARES, hint, 0.01)
         with form.only_for("limit", "budget"):
             hint = "Non-zeros per image value."
-            form.slider(
-                "compression_ratio", "Budget", 0.05, (0.001, 1), hint, step=None
-            )
+            form.slider("compression_ratio", "Budget", 0.05, (0.001, 1), hint, None)
         rules = {"correlation": "Correlation", "residual": "Residual"}
         hint = "The atom most like the residual, or the one that leaves the least."
         form.toggle("selection", "Selection", rules, hint)

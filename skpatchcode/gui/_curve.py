@@ -60,9 +60,8 @@ class Curve:
         """Add a run."""
         settings = run.settings
         # The key is text, so that it does not keep the images or the upload in memory.
-        self._points = self._by_test_set[
-            repr((run.data.source, settings.dictionary.n_test))
-        ]
+        key = repr((run.data.source, settings.dictionary.n_test))
+        self._points = self._by_test_set[key]
         values = settings.encoding | settings.chopping
         levels = [name for name, value in values.items() if not isinstance(value, str)]
         self._latest = Point(settings.used(len(run.atoms)), levels, run.statistics)

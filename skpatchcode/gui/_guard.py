@@ -47,10 +47,8 @@ def _check(headers: Headers) -> PlainTextResponse | None:
             "into the browser's address bar.",
             403,
         )
-    if (
-        "transfer-encoding" in headers
-        or int(headers.get("content-length", 0)) > MAX_BYTES
-    ):
+    is_chunked = "transfer-encoding" in headers
+    if is_chunked or int(headers.get("content-length", 0)) > MAX_BYTES:
         return PlainTextResponse(
             f"An upload must state a size of at most {MAX_BYTES // 2**30} GiB.", 413
         )

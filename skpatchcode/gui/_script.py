@@ -23,7 +23,7 @@ def script(data: Data, settings: Settings) -> str:
         split = "test = images\n" + _photographs("train", data.images[0].ndim == 2)
         imports.add(_FILES)
 
-    options = _keywords(settings.codec_options())
+    options = ["dictionary=atoms", *_keywords(settings.codec_options())]
     lines = [
         *(["\n".join(sorted(imports)) + "\n"] if imports else []),
         "from sklearn.pipeline import make_pipeline\n",
@@ -34,9 +34,7 @@ def script(data: Data, settings: Settings) -> str:
         f"{split}\n",
         _call("learner = make_pipeline", map(_one_line, steps)),
         "atoms = learner.fit(train)[-1].components_\n",
-        _call(
-            "codec = make_codec", [repr(settings.encoder), "dictionary=atoms", *options]
-        ),
+        _call("codec = make_codec", [repr(settings.encoder), *options]),
         "report = evaluate_codec(codec.fit(train), test)",
         "print(report.snr, report.snrl, report.bits_per_pixel, report.rank)",
     ]

@@ -140,9 +140,8 @@ class ControlGroup:
             self._data_range = data_range
             for slider, share in self._unit_sliders:
                 slider.chosen = None
-                slider.limit(
-                    *(float(f"{data_range * x:.2g}") for x in (share, 1e-3, 10))
-                )
+                levels = (float(f"{data_range * x:.2g}") for x in (share, 1e-3, 10))
+                slider.limit(*levels)
 
     @contextmanager
     def quiet(self) -> Iterator[None]:
@@ -203,9 +202,8 @@ class ControlGroup:
     def level(self, name: str, label: str, share: float, hint: str = "") -> None:
         """Add a slider in the images' units, which starts at a share of their range."""
         hint = f"In the images' units. {hint}"
-        self._unit_sliders.append(
-            (self.slider(name, label, 1, (1, 10), hint, None), share)
-        )
+        slider = self.slider(name, label, 1, (1, 10), hint, None)
+        self._unit_sliders.append((slider, share))
 
     def offer(self, select: ui.select, names: list[str]) -> None:
         """List images by name, keeping the choice if it is still there."""

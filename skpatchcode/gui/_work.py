@@ -176,9 +176,8 @@ class Worker(Generic[Request, Result]):
 
     async def _outcome(self, request: Request) -> tuple[Result | None, str] | None:
         """Return the result, if any, with a message; or None for an abandoned job."""
-        job = asyncio.create_task(
-            asyncio.to_thread(self._compute_with_messages, request, self._stop)
-        )
+        work = asyncio.to_thread(self._compute_with_messages, request, self._stop)
+        job = asyncio.create_task(work)
         while not (await asyncio.wait([job], timeout=_GRACE_SECONDS))[0]:
             if self._waiting is not None:
                 self.stop()
@@ -209,10 +208,9 @@ class Worker(Generic[Request, Result]):
             self.notify(self._on_error(message))
 
     def _describe_problem(self, problem: Exception) -> str:
-        if isinstance(problem, Warning) and isinstance(
-            problem.__cause__, ParameterError
-        ):
-            problem = problem.__cause__
+        cause = problem.__cause__
+        if isinstance(problem, Warning) and isinstance(cause, ParameterError):
+            problem = cause
         if not isinstance(problem, ParameterError):
             return str(problem) or repr(problem)
         # A last sentence in brackets is advice for programmers.

@@ -90,17 +90,15 @@ class ScanlineModel(Background):
         low = np.fmin.reduce(plane, axis=None)
         span = np.fmax.reduce(plane, axis=None) - low
         fit, *variance = self._fit_both_ways((small - low) / (span or 1))
-        deviation = [
-            span * np.exp(enlarge(np.log(v), plane.shape) / 2) for v in variance
-        ]
+        logs = [enlarge(np.log(v), plane.shape) for v in variance]
+        deviation = [span * np.exp(log / 2) for log in logs]
         return [enlarge(low + span * fit, plane.shape), *deviation]
 
     def _fit_both_ways(self, small: np.ndarray) -> np.ndarray:
         """Average the fits to the rows and the fits to the columns."""
         if len(small) == len(small.T):
-            rows, columns = np.split(
-                self._fit_blocks(np.vstack([small, small.T])), 2, 1
-            )
+            fits = self._fit_blocks(np.vstack([small, small.T]))
+            rows, columns = np.split(fits, 2, axis=1)
         else:
             rows, columns = self._fit_blocks(small), self._fit_blocks(small.T)
         return (rows + columns.mT) / 2

@@ -47,10 +47,8 @@ class BayesianModel(NetworkModel):
         """
         check_flag("return_std", return_std)
         images = self._check(X)
-        fits = [per_channel(self._learn, image) for image in images]
-        means, deviations = (
-            like(images, list(part)) for part in zip(*fits, strict=True)
-        )
+        fits = zip(*(per_channel(self._learn, image) for image in images), strict=True)
+        means, deviations = (like(images, list(part)) for part in fits)
         return (means, deviations) if return_std else means
 
     def _check_parameters(self) -> None:

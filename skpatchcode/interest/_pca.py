@@ -36,7 +36,5 @@ class PCABackground(Background):
         mean = plane.mean(axis=0)
         rank = min(self.n_components, *plane.shape)
         # Subspace iteration is linear in the pixels, and a full SVD is not.
-        left, values, right = randomized_svd(
-            plane - mean, rank, n_iter=8, random_state=0
-        )
-        return [mean + (left * values) @ right]
+        u, values, vt = randomized_svd(plane - mean, rank, n_iter=8, random_state=0)
+        return [mean + (u * values) @ vt]

@@ -78,7 +78,6 @@ def _fill_gaps(small: np.ndarray) -> np.ndarray:
     grid = LaplacianNd(small.shape, boundary_conditions="neumann", dtype=float)
     equations = sparse.csr_array(grid.tosparse())[missing]
     cells = small.flatten()
-    cells[missing] = spsolve(
-        equations[:, missing], -equations[:, ~missing] @ cells[~missing]
-    )
+    known_part = equations[:, ~missing] @ cells[~missing]
+    cells[missing] = spsolve(equations[:, missing], -known_part)
     return cells.reshape(small.shape)

@@ -213,9 +213,8 @@ def _best_position(
     scene: np.ndarray, template: np.ndarray, scores: np.ndarray
 ) -> tuple[int, int]:
     """Break ties by how near each window is to the template's two extreme values."""
-    rows, columns = np.divmod(
-        np.flatnonzero(scores >= scores.max() - 1e-12), len(scores.T)
-    )
+    ties = np.flatnonzero(scores >= scores.max() - 1e-12)
+    rows, columns = np.divmod(ties, scores.shape[1])
     ends = [np.nanargmin(template), np.nanargmax(template)]
     i, j, channel = np.unravel_index(ends, template.shape)
     found = scene[rows[:, None] + i, columns[:, None] + j, channel]

@@ -104,9 +104,9 @@ class CodedFiles:
                     pixels = pixels.mean(axis=3, keepdims=True)
                 tags = {key: own[key] for key in _TAGS if key in own}
                 stack = replace(stack, pixels=pixels, white=own["white"], tags=tags)
-                stacks.append(
-                    _unblended(stack, own["alpha"]) if "alpha" in own else stack
-                )
+                if "alpha" in own:
+                    stack = _unblended(stack, own["alpha"])
+                stacks.append(stack)
         return stacks
 
     def read_all(self) -> Images:
@@ -137,9 +137,7 @@ class CodedFiles:
         """
         stacks = [(name, stack) for name, own in files.items() for stack in own]
         if not (is_scaled := is_mixed({np.dtype(x["dtype"]) for _, x in stacks})):
-            files = {
-                name: [x | {"scale": 1} for x in own] for name, own in files.items()
-            }
+            files = {name: [x | {"scale": 1} for x in files[name]] for name in files}
         return {
             "filenames": [name for name, x in stacks for _ in range(x["count"])],
             "dtype": "float32" if is_scaled else stacks[0][1]["dtype"],

@@ -125,10 +125,8 @@ def _parse(path: Path, text: bytes) -> Header:
     match header := json.loads(text):
         case {"format": "skpatchcode", "version": int(version)} if version > 0:
             _check_version(path, version)
-            if all(
-                isinstance(header.get(key), dict)
-                for key in ("codes", "pipeline", "metadata")
-            ):
+            keys = "codes", "pipeline", "metadata"
+            if all(isinstance(header.get(key), dict) for key in keys):
                 return header
     raise ValueError("its header lacks the version, codes, pipeline or metadata")
 

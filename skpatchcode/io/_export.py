@@ -124,9 +124,8 @@ def _patch_variables(patches: Patches) -> dict[str, Any]:
     }
     if patches.background is not None:
         grids = -(-patches.image_shapes // patches.patch_size)
-        owned = np.split(
-            patches.background.astype(float), patches.background_indptr[1:-1]
-        )
+        ends = patches.background_indptr[1:-1]
+        owned = np.split(patches.background.astype(float), ends)
         cells = (
             own.reshape(*grid, *patches.patch_shape[len(grid) :])
             for own, grid in zip(owned, grids, strict=True)

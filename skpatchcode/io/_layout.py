@@ -56,20 +56,18 @@ class Layout:
             stack = _with_shape(shape, readings, "F" if matlab else "C")
             problem = f"does not hold images of shape {shape}"
         elif self.sample_axis is None and not (last == 1 and self.order):
+            has_one_count = len({array.shape[i] for i in counted}) == 1
             if _is_one_image(array, bool(counted)):
                 stack = array[None]
-            elif len({array.shape[i] for i in counted}) != 1 and _may_be_misread(
-                array, matlab
-            ):
+            elif not has_one_count and _may_be_misread(array, matlab):
                 stack = None
         if stack is not None and stack.ndim == 2:
             shape = shape or _square(stack.shape[1])
             order = self.order or ("F" if matlab else "C")
             stack = stack.reshape(len(stack), *shape, order=order) if shape else None
         if stack is None:
-            raise ambiguity_error(
-                f"{source}, which {problem}.", _choices(array, axes[0])
-            )
+            choices = _choices(array, axes[0])
+            raise ambiguity_error(f"{source}, which {problem}.", choices)
         if stack.ndim not in (3, 4):
             raise FileError(f"{source}; expected images of two or three axes each.")
         if stack.ndim == 4 and stack.shape[1] in (1, 3) and stack.shape[3] > 4:
@@ -193,9 +191,8 @@ def _choices(array: np.ndarray, axis: int) -> list[Choice]:
         for end in 0, array.ndim - 1:
             choices.append(("sample_axis", end, f"{shape[end]} images"))
             if square := _square(shape[end]):
-                choices.append(
-                    ("image_shape", square, f"{array.size // shape[end]} images")
-                )
+                count = array.size // shape[end]
+                choices.append(("image_shape", square, f"{count} images"))
     else:
         choices += [("image_shape", size, "") for size in _factorings(shape[axis - 1])]
         if array.ndim == 2 and shape[axis] > 1 and (square := _square(shape[axis])):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+from numpy.exceptions import ComplexWarning
 from scipy.io import loadmat, whosmat
 
 from ._limits import check_parts
@@ -70,9 +71,7 @@ def _read(path: Path, name: str) -> np.ndarray | list[np.ndarray]:
     root, *fields = name.split(".")
     # mat_dtype: MATLAB stores a double in the smallest type that holds its values.
     # It also drops imaginary parts, of fields that are not asked for, with a warning.
-    with warnings.catch_warnings(
-        action="ignore", category=np.exceptions.ComplexWarning
-    ):
+    with warnings.catch_warnings(action="ignore", category=ComplexWarning):
         found = loadmat(path, variable_names=[root], mat_dtype=True, spmatrix=False)
     value = found[root]
     for field in fields:

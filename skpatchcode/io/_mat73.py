@@ -35,12 +35,8 @@ def _matlab_class(node: h5py.Dataset | h5py.Group) -> str:
 
 def _describe(node: h5py.Dataset | h5py.Group, *, in_cell: bool = False) -> Variable:
     # HDF5 can keep a dataset's values in any other file. MATLAB never does.
-    if (
-        not isinstance(node, h5py.Dataset)
-        or node.external
-        or node.is_virtual
-        or node.attrs.get("MATLAB_empty")
-    ):
+    is_here = isinstance(node, h5py.Dataset) and not (node.external or node.is_virtual)
+    if not is_here or node.attrs.get("MATLAB_empty"):
         return Variable("other")
     kind, shape = _matlab_class(node), node.shape[::-1]
     # We keep a reference, since an open dataset takes too much memory.

@@ -15,11 +15,10 @@ from ._variable import Variable
 def npy_variable(open_file: Callable[[], IO[bytes]]) -> Variable:
     """Describe one array in ``.npy`` form. Pickled arrays cannot be read from it."""
     with open_file() as file:
-        is_first_version = npy.read_magic(file) == (1, 0)
-        read_header = (
-            npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        )
-        shape, _, dtype = read_header(file)
+        if npy.read_magic(file) == (1, 0):
+            shape, _, dtype = npy.read_array_header_1_0(file)
+        else:
+            shape, _, dtype = npy.read_array_header_2_0(file)
     if min(shape, default=0) < 0:
         raise ValueError(f"an array declares the shape {shape}")
     if dtype.kind not in "biufUS":

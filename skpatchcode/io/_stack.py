@@ -79,9 +79,8 @@ class Stack:
 
     def rearranged(self, move: Callable[[np.ndarray], np.ndarray]) -> "Stack":
         """Apply a crop, flip or the like to ``pixels``, ``alpha`` and ``missing``."""
-        alpha, missing = (
-            x if x is None else move(x) for x in (self.alpha, self.missing)
-        )
+        alpha = None if self.alpha is None else move(self.alpha)
+        missing = None if self.missing is None else move(self.missing)
         return replace(self, pixels=move(self.pixels), alpha=alpha, missing=missing)
 
     def with_images(self, images: Images) -> "Stack":
@@ -174,9 +173,8 @@ def merge_stacks(
     dtype = np.result_type(*dtypes).newbyteorder("=")
     if len({x.shape[1:] for x in arrays}) > 1 or is_ambiguous(arrays[0].shape):
         return [np.ascontiguousarray(image, dtype) for x in arrays for image in x]
-    return np.ascontiguousarray(
-        np.concatenate(arrays) if len(arrays) > 1 else arrays[0], dtype
-    )
+    whole = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+    return np.ascontiguousarray(whole, dtype)
 
 
 def is_mixed(dtypes: set[np.dtype]) -> bool:

@@ -105,9 +105,8 @@ def _stack(series: TiffPageSeries, description: str) -> Stack:
     stack = Stack.of(pixels)
     if stack.dtype == np.uint16:
         stack = replace(stack, white=2**page.bitspersample - 1)
-    if extra in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA) and (
-        len(page.extrasamples) <= 1
-    ):
+    is_alpha = extra in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+    if is_alpha and len(page.extrasamples) <= 1:
         stack = stack.with_alpha(premultiplied=extra == EXTRASAMPLE.ASSOCALPHA)
     colours = _colours(page, stack.pixels)
     if colours.dtype != stack.dtype:
@@ -124,9 +123,8 @@ def _stack(series: TiffPageSeries, description: str) -> Stack:
     if min(page.resolution) > 0:
         tags |= {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
     stack = replace(stack, pixels=colours, tags=tags, axes=page_axes(series))
-    return _with_nodata(
-        stack, page, pixels if stack.alpha is None else pixels[..., :-1]
-    )
+    samples = pixels if stack.alpha is None else pixels[..., :-1]
+    return _with_nodata(stack, page, samples)
 
 
 def _with_nodata(stack: Stack, page: TiffPage, samples: np.ndarray) -> Stack:
@@ -150,9 +148,8 @@ def _colours(page: TiffPage, pixels: np.ndarray) -> np.ndarray:
     match page.photometric:
         case PHOTOMETRIC.PALETTE:
             palette = np.asarray(page.colormap).T
-            palette = (palette >> 8 if palette.max() > 255 else palette).astype(
-                np.uint8
-            )
+            shift = 8 if palette.max() > 255 else 0
+            palette = (palette >> shift).astype(np.uint8)
             return grey_if_neutral(palette.take(pixels[..., 0], axis=0))
         case PHOTOMETRIC.SEPARATED if pixels.shape[3] == 4:  # Ideal inks, white paper.
             paper = 1 - pixels[..., 3:] / np.float32(white)

@@ -138,12 +138,9 @@ def _are_alike(series: TiffPageSeries, path: Path) -> bool:
     size = second.parent.tiff.tagsize
     for tag in second.tags.values():
         if tag.name not in _PER_PAGE_TAGS and 0 < tag.valueoffset - tag.offset < size:
-            positions += range(
-                tag.offset - second.offset, tag.offset - second.offset + size
-            )
-    file = np.memmap(path, mode="r")
-    tags = file.take(
-        np.add.outer([page.offset for page in pages], positions), mode="clip"
-    )
+            start = tag.offset - second.offset
+            positions += range(start, start + size)
+    places = np.add.outer([page.offset for page in pages], positions)
+    tags = np.memmap(path, mode="r").take(places, mode="clip")
     is_even = len(set(np.diff([page.dataoffsets[0] for page in pages]))) == 1
     return is_even and second.colormap is None and bool((tags == tags[0]).all())

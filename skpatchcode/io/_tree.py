@@ -181,9 +181,8 @@ def check_sizes(
     areas = np.abs(image_shapes.prod(axis=1, dtype=float))
     check_picture("An image of the codes", image_shapes[areas.argmax()].tolist())
     n_channels = math.prod(patch_shape[image_shapes.shape[1] :])
-    n_values = max(
-        int(areas.sum()) * n_channels, int(n_patches) * math.prod(patch_shape)
-    )
+    patch_values = int(n_patches) * math.prod(patch_shape)
+    n_values = max(int(areas.sum()) * n_channels, patch_values)
     if n_values > MAX_PATCH_VALUES:
         raise FileError(
             f"The codes decode to {n_values:,} values; the limit is "

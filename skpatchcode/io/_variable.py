@@ -41,8 +41,5 @@ class Variable:
     def holds_labels(self) -> bool:
         """Whether it is a vector of numbers or of strings."""
         is_vector = self.size == max(self.shape, default=0)
-        return (
-            is_vector
-            and self.kind != "other"
-            and all(cell.kind != "cell" and cell.size == 1 for cell in self.cells)
-        )
+        is_flat = all(cell.kind != "cell" and cell.size == 1 for cell in self.cells)
+        return is_vector and self.kind != "other" and is_flat

@@ -69,10 +69,8 @@ def write_arrays(path: Path, values: Images) -> None:
         raise _mixed_sizes(path)
     with replacing(path) as file:
         if suffix == ".mat":
-            is_cell = isinstance(values, list)
-            savemat(
-                file, {"images": np.fromiter(values, object) if is_cell else values}
-            )
+            images = np.fromiter(values, object) if isinstance(values, list) else values
+            savemat(file, {"images": images})
         elif suffix == ".npz":  # NumPy 2.0's savez leaves it open after an error.
             with (
                 zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
@@ -189,11 +187,8 @@ def _picture(kind: str, stack: Stack) -> bytes | bytearray:
     # and writes metadata.
     if kind == "JPEG" and not metadata and stack.dtype != bool:
         return imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY)
-    if (
-        kind != "PNG"
-        or stack.dtype == bool
-        or (pixels.itemsize == 1 and pixels.size > 64**2)
-    ):
+    is_large_8_bit = pixels.itemsize == 1 and pixels.size > 64**2
+    if kind != "PNG" or stack.dtype == bool or is_large_8_bit:
         return by_pillow(Image.fromarray(pixels))
     data = imagecodecs.png_encode(pixels)
     if not metadata:

@@ -1,5 +1,6 @@
 """Reconstruction quality (Marcos, section 3.5)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -183,17 +184,12 @@ def measure(
     pairs = _pairs(references, estimates)
     dtype = np.result_type(common_dtype(references), common_dtype(estimates))
     squares = np.hstack([_energies(a, b, dtype, n_filtered) for a, b in pairs])
-    is_accurate = (squares >= _LEAST_ENERGY * (dtype == np.float64)) & (
-        squares < np.inf
-    )
+    least = _LEAST_ENERGY if dtype == np.float64 else 0
+    is_accurate = (squares >= least) & (squares < np.inf)
     norms = np.sqrt(squares)
     for i in np.flatnonzero(~is_accurate.all(axis=0)).tolist():
-        a, b = (
-            check_pixels([images[i]], first=i, allow_nan=allow_nan, dtype=np.float64)[
-                0
-            ][None]
-            for images in (references, estimates)
-        )
+        check = partial(check_pixels, first=i, allow_nan=allow_nan, dtype=np.float64)
+        a, b = (np.asarray(check(x[i][None])) for x in (references, estimates))
         if n_filtered:
             a, b = (laplacian(x, n_axes=n_filtered) for x in (a, b))
         known = ~np.isnan(a - b)

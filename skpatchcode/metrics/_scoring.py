@@ -57,9 +57,8 @@ class CodecReport:
     @property
     def bits_per_pixel(self) -> float:
         """The codes' stored size, computed on request."""
-        return bits_per_pixel(
-            self.codes, n_features=_row_length(self.codes, self.rebuilt)
-        )
+        length = _row_length(self.codes, self.rebuilt)
+        return bits_per_pixel(self.codes, n_features=length)
 
     @property
     def rank(self) -> int:
@@ -230,9 +229,8 @@ def _as_sets(X: Any, codes: Any, rebuilt: Any) -> tuple[Images, Images, int]:
         X, rebuilt, n_axes = np.asarray(X)[..., None], rebuilt[..., None], 1
     images, rebuilt = check_layout(X, n_axes), check_layout(rebuilt, n_axes)
     if any(map(find_unsound, images if isinstance(images, list) else [images])):
-        images = [
-            np.where(np.isnan(a), b, a) for a, b in zip(images, rebuilt, strict=True)
-        ]
+        pairs = zip(images, rebuilt, strict=True)
+        images = [np.where(np.isnan(a), b, a) for a, b in pairs]
     return images, rebuilt, n_axes
 
 
@@ -247,7 +245,5 @@ def _finite_snr(
     eps = float(np.finfo(float_dtype(rebuilt[0].dtype)).eps)
     floor = max(eps * signal, np.finfo(np.float64).tiny)
     if laplacian:
-        signal, error = np.hypot.reduce(
-            measure(images, rebuilt, n_filtered=n_axes), axis=1
-        )
+        signal, error = np.hypot.reduce(measure(images, rebuilt, n_axes), axis=1)
     return float(20 * (np.log10(max(signal, floor)) - np.log10(max(error, floor))))

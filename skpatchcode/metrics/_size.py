@@ -36,9 +36,8 @@ def bits_per_pixel(codes: Any, *, n_features: int | None = None) -> float:
     18.0
     """
     is_patches = isinstance(codes, Patches)
-    n_pixels = _count_values(codes, n_features) // (
-        codes.n_channels if is_patches else 1
-    )
+    n_channels = codes.n_channels if is_patches else 1
+    n_pixels = _count_values(codes, n_features) // n_channels
     if is_patches and (packed := pack_patches(codes)):
         return 8 * len(packed[1]) / n_pixels
     matrix = _matrix(codes)

@@ -27,14 +27,11 @@ def is_interpreted() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
 
 
-def is_gpu_tensor(X: object) -> bool:
+def is_gpu_tensor(X: Any) -> bool:
     """Tell whether ``X`` is a CUDA tensor, without importing PyTorch."""
     torch = sys.modules.get("torch")
-    return (
-        torch is not None
-        and isinstance(X, torch.Tensor)
-        and (X.is_cuda or is_interpreted())
-    )
+    is_tensor = torch is not None and isinstance(X, torch.Tensor)
+    return is_tensor and (X.is_cuda or is_interpreted())
 
 
 def on_host(X: Any) -> Any:

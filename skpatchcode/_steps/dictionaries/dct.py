@@ -113,13 +113,9 @@ def dct_atoms(patch_shape: Size, count: int | None, n_axes: int = 2) -> np.ndarr
         grey = reduce(np.kron, map(_basis, size))
         return np.vstack([np.kron(grey, colour) for colour in colours])
     shares = map(len, np.array_split(np.arange(count), n_channels))
-    return np.vstack(
-        [
-            np.kron(_grey_atoms(size, share), colour)
-            for share, colour in zip(shares, colours, strict=True)
-            if share
-        ]
-    )
+    pairs = zip(shares, colours, strict=True)
+    atoms = [np.kron(_grey_atoms(size, n), colour) for n, colour in pairs if n]
+    return np.vstack(atoms)
 
 
 def _basis(length: int) -> np.ndarray:

@@ -110,10 +110,8 @@ class L1Dictionary(Learner):
 
     def _start(self, X: Any, rows: np.ndarray, random: np.random.RandomState) -> None:
         super()._start(X, rows, random)
-        atoms, penalty = (
-            Atoms(self.components_, self.components_.dtype),
-            self.l1_penalty,
-        )
+        atoms = Atoms(self.components_, self.components_.dtype)
+        penalty = self.l1_penalty
         if penalty is None:
             coder_at = partial(self._lasso, atoms)
             penalty = calibrate(coder_at, rows, None, rows.size, self.n_jobs, 512)

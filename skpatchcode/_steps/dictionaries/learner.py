@@ -66,9 +66,8 @@ class Learner(Dictionary):
         random = check_random_state(self.random_state)
         rows = self._check_input(X, reset=True)
         full = _SAMPLE_ROWS * max(self.n_components, 256)
-        draw = _sampler(
-            rows, max(self.max_samples or full, self.batch_size or 0), random
-        )
+        pass_size = max(self.max_samples or full, self.batch_size or 0)
+        draw = _sampler(rows, pass_size, random)
         self._start(X, sample := draw(), random)
         if not len(sample):
             return self
@@ -169,14 +168,11 @@ class Learner(Dictionary):
         """Update the atoms; turn the rows into their errors, and return the energy."""
         rounding = np.finfo(np.float32).eps * known_energies(rows)
         by_atom = self._subtract_codes(rows, unit).tocsc()
-        atoms, history = (
-            self.components_.astype(np.float32),
-            self.atom_energies_ / unit / unit,
-        )
+        atoms = self.components_.astype(np.float32)
+        history = self.atom_energies_ / unit / unit
         arrays = Codes(by_atom.data, by_atom.indices, by_atom.indptr)
-        update_atoms(
-            arrays, atoms, rows, history, self._refits_weights, bool(self.positive_dict)
-        )
+        positive = bool(self.positive_dict)
+        update_atoms(arrays, atoms, rows, history, self._refits_weights, positive)
         self.components_ = Atoms(atoms, self.components_.dtype).unit.copy()
         self.atom_energies_ = history * unit * unit
 
@@ -221,9 +217,8 @@ def _sampler(
     if len(rows) <= count or not len(nonzero := np.flatnonzero(known_energies(rows))):
         return lambda: rows[:count]
     choose = np.random.default_rng(random.randint(2**31 - 1)).choice
-    return lambda: rows[
-        np.sort(choose(nonzero, min(count, len(nonzero)), replace=False))
-    ]
+    size = min(count, len(nonzero))
+    return lambda: rows[np.sort(choose(nonzero, size, replace=False))]
 
 
 def _in_float32(rows: np.ndarray, longest: float) -> tuple[np.ndarray, float]:

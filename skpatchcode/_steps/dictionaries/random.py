@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -84,12 +85,8 @@ class RandomPatchDictionary(Dictionary):
             )
         rows = check_rows(self, X, reset=True)
         count = self.n_candidates or self.n_components
-        atoms = draw_atoms(
-            X if isinstance(X, Patches) else rows,
-            count,
-            self.random_state,
-            self.sampling,
-        )
+        source = X if isinstance(X, Patches) else rows
+        atoms = draw_atoms(source, count, self.random_state, self.sampling)
         if len(atoms) < self.n_components:
             problem = ParameterError(
                 "Only {} usable patches for {n_components}; the dictionary keeps them "
@@ -103,10 +100,7 @@ class RandomPatchDictionary(Dictionary):
 
 
 def draw_atoms(
-    X: np.ndarray | Patches,
-    count: int,
-    random_state: Seed,
-    sampling: str = "uniform",
+    X: np.ndarray | Patches, count: int, random_state: Seed, sampling: str = "uniform"
 ) -> np.ndarray:
     """Return up to ``count`` rows at unit norm, none twice and none negligible."""
     rows = X.data if isinstance(X, Patches) else X
@@ -146,13 +140,8 @@ def _draw_keys(X: np.ndarray | Patches, random: np.random.RandomState) -> np.nda
     if X.stride:
         return random.standard_exponential(len(X.data))
     # By place, not by row: rounding can swap two peaks, and must not change the draw.
-    corners = np.split(X.positions, X.indptr[1:-1])
-    return np.concatenate(
-        [
-            random.standard_exponential(shape)[tuple(own.T)]
-            for shape, own in zip(X.image_shapes, corners, strict=True)
-        ]
-    )
+    keys = (random.standard_exponential(tuple(shape)) for shape in X.image_shapes)
+    return _values_at(keys, X.positions, X.indptr)
 
 
 def _contrast(X: Any, rows: np.ndarray) -> np.ndarray:
@@ -161,13 +150,16 @@ def _contrast(X: Any, rows: np.ndarray) -> np.ndarray:
         spreads = rows.std(axis=1, dtype=np.float64)
         return spreads.clip(max=value_range([spreads])[1] or None)
     # Stitching here spares every grid chop the cost of the filters.
-    centres = np.split(X.positions + np.array(X.patch_size) // 2, X.indptr[1:-1])
-    return np.concatenate(
-        [
-            contrast_map(image, X.sigmas)[tuple(own.T)]
-            for image, own in zip(stitch(X), centres, strict=True)
-        ]
-    )
+    maps = (contrast_map(image, X.sigmas) for image in stitch(X))
+    return _values_at(maps, X.positions + np.array(X.patch_size) // 2, X.indptr)
+
+
+def _values_at(
+    maps: Iterable[np.ndarray], places: np.ndarray, indptr: np.ndarray
+) -> np.ndarray:
+    """Read each image's map at that image's rows of ``places``."""
+    pairs = zip(maps, np.split(places, indptr[1:-1]), strict=True)
+    return np.concatenate([values[*own.T] for values, own in pairs])
 
 
 def _reduce_redundancy(atoms: np.ndarray, count: int) -> np.ndarray:
@@ -180,9 +172,8 @@ def _reduce_redundancy(atoms: np.ndarray, count: int) -> np.ndarray:
     np.fill_diagonal(cosines, -1)
     nearest = cosines.argmax(axis=1)
     largest = cosines.max(axis=1)
-    outliers = np.argsort(largest, kind="stable")[
-        : math.ceil(_OUTLIER_SHARE * (surplus - 1))
-    ]
+    n_outliers = math.ceil(_OUTLIER_SHARE * (surplus - 1))
+    outliers = np.argsort(largest, kind="stable")[:n_outliers]
 
     kept = np.ones(len(atoms), bool)
     for turn in range(surplus):

@@ -106,16 +106,13 @@ def _learn(
         if memory is None:
             learner = _fit_learner(learner, X, rows)
         else:
-            cache = check_memory(
-                fspath(memory) if isinstance(memory, PathLike) else memory
-            )
+            folder = fspath(memory) if isinstance(memory, PathLike) else memory
             # joblib's own hash of the rows would take longer than coding them.
             digest = hashlib.sha256(np.ascontiguousarray(rows).data).hexdigest()
             layout = vars(X) | {"data": None} if isinstance(X, Patches) else None
-            fit = cache.cache(_fit_learner, ignore=["X", "rows"])
-            learner = fit(
-                learner, X, rows, (digest, rows.shape, rows.dtype.str, layout)
-            )
+            fit = check_memory(folder).cache(_fit_learner, ignore=["X", "rows"])
+            key = digest, rows.shape, rows.dtype.str, layout
+            learner = fit(learner, X, rows, key)
     for name in ("components_", "cluster_centers_"):
         if hasattr(learner, name):
             return getattr(learner, name)

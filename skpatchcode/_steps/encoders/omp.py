@@ -113,12 +113,9 @@ class OMPEncoder(Encoder[OMPCoder]):
         super()._check_parameters()
         check_int("n_nonzero_coefs", self.n_nonzero_coefs, optional=True)
         check_real("max_residual", self.max_residual, "[0, inf)", optional=True)
-        check_real(
-            "max_relative_residual", self.max_relative_residual, "[0, 1)", optional=True
-        )
-        check_real(
-            "compression_ratio", self.compression_ratio, "(0, inf)", optional=True
-        )
+        relative, ratio = self.max_relative_residual, self.compression_ratio
+        check_real("max_relative_residual", relative, "[0, 1)", optional=True)
+        check_real("compression_ratio", ratio, "(0, inf)", optional=True)
         check_option("selection", self.selection, ("correlation", "residual"))
         check_flag("positive", self.positive)
 

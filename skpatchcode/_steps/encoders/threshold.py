@@ -98,9 +98,7 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
             return ThresholdCoder(atoms, alpha, bool(self.split_sign)).on(self.device)
 
         if self.alpha is None:
-            n_values = count_values(rows, patches)
-            self.alpha_ = calibrate(
-                coder_at, rows, self.target_ratio, n_values, self.n_jobs
-            )
+            ratio, n_values = self.target_ratio, count_values(rows, patches)
+            self.alpha_ = calibrate(coder_at, rows, ratio, n_values, self.n_jobs)
         else:
             self.alpha_ = coder_at(float(self.alpha)).alpha
