@@ -49,18 +49,15 @@ class StackedPatchFeatures(FeatureExtractor):
         The atoms of each layer. The first gives 18 features per atom, the others 8.
     patch_size : tuple of int, default=(3, 2)
         The side of each layer's patches, or their (height, width).
-    mirror : bool, default=False
-        Whether to add the features of the image flipped left to right, in twice the
-        time. Set it unless flipping changes the class, as it does for text.
     device : str, default="cpu"
         Where ``transform`` runs: "cpu", "cuda" or "cuda:1" and so on. A GPU needs the
         ``gpu`` extra.
     n_jobs : int, default=None
         The number of threads. None uses this process's share of the cores.
-    verbose : bool, default=False
-        Whether ``transform`` shows a progress bar.
     random_state : int, RandomState or None, default=None
         Seeds the samples of patches, and the first atoms.
+    mirror, verbose
+        As in :class:`PooledPatchFeatures`.
 
     Attributes
     ----------

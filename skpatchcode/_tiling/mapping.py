@@ -24,7 +24,6 @@ def map_patches(
     prior: float = 0.0,
     where: np.ndarray | None = None,
     n_jobs: int | None = None,
-    verbose: bool = False,
 ) -> np.ndarray:
     """Average what ``function`` makes of a float image's patches, which must cover it.
 
@@ -52,7 +51,7 @@ def map_patches(
         return sums.reshape(image[part.pixels].shape)
 
     result = image.copy()
-    changes = thread_map(change_in, parts, n_jobs, verbose)
+    changes = thread_map(change_in, parts, n_jobs)
     for part, change in zip(parts, changes, strict=True):
         result[part.pixels] += change
     return result

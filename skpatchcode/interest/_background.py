@@ -24,20 +24,7 @@ class PerImageStep(StatelessTransformer, metaclass=ABCMeta):
     """Base of the steps that do all their learning in ``transform``."""
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Check the parameters and the images. Each image is learnt in ``transform``.
-
-        Parameters
-        ----------
-        X : array or list of arrays
-            Images.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self : object
-            This step, unchanged.
-        """
+        """Check the parameters and the images. Each is learnt in ``transform``."""
         self._check(X)
         return self
 
@@ -56,15 +43,7 @@ class Background(PerImageStep):
     def transform(self, X: ArrayLike) -> Images:
         """Fit the model to each image, channel by channel, and return the fits.
 
-        Parameters
-        ----------
-        X : array or list of arrays
-            Images.
-
-        Returns
-        -------
-        backgrounds : array or list of arrays
-            Images of the same form, shapes and units.
+        They are images of the same form, shapes and units.
         """
         images = self._check(X)
         return like(images, [per_channel(self._learn, image)[0] for image in images])

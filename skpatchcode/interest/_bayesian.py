@@ -65,8 +65,6 @@ class EvidenceBackground(BayesianModel):
 
     Parameters
     ----------
-    n_hidden : int, default=10
-        Hidden units, up to 100.
     alpha : float, default=0.01
         Initial precision of the weights.
     beta : float, default=50.0
@@ -75,8 +73,8 @@ class EvidenceBackground(BayesianModel):
         Rounds of training and re-estimation.
     n_iter : int, default=250
         BFGS steps in a round, at most.
-    resolution : int or (int, int), default=30
-        Rows and columns of the shrunken image, up to 256. A shorter side is kept.
+    n_hidden, resolution
+        As in :class:`MLPBackground`.
 
     Examples
     --------
@@ -124,8 +122,6 @@ class HMCBackground(BayesianModel):
 
     Parameters
     ----------
-    n_hidden : int, default=10
-        Hidden units, up to 100.
     alpha : float, default=0.001
         Precision of the weights.
     beta : float, default=100.0
@@ -140,8 +136,8 @@ class HMCBackground(BayesianModel):
         Length of a leapfrog step.
     n_iter : int, default=50
         BFGS steps that find where the chain starts.
-    resolution : int or (int, int), default=30
-        Rows and columns of the shrunken image, up to 256. A shorter side is kept.
+    n_hidden, resolution
+        As in :class:`MLPBackground`.
     random_state : int or None, default=0
         Seed, used afresh for each image. With None, every call differs.
 

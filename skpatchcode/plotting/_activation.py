@@ -71,10 +71,6 @@ class ActivationMapDisplay(Display):
             None means the one that most patches use.
         **options
             Passed to :meth:`plot`.
-
-        Returns
-        -------
-        ActivationMapDisplay
         """
         return cls(patches_of(estimator, image, coded=True), atom=atom).plot(**options)
 
@@ -91,10 +87,6 @@ class ActivationMapDisplay(Display):
             Whether to add one.
         **style
             Passed to ``imshow``.
-
-        Returns
-        -------
-        ActivationMapDisplay
         """
         check_one_image("codes", self.codes)
         matrix = check_codes(check_patches(self.codes, self, coded=True).data)

@@ -91,10 +91,6 @@ class QualityCurveDisplay(Display):
             Its values.
         **options
             Passed to :meth:`from_reports`.
-
-        Returns
-        -------
-        QualityCurveDisplay
         """
         codecs = (clone(estimator).set_params(**{param_name: v}) for v in param_range)
         reports = (evaluate_codec(codec.fit(X_train), X_test) for codec in codecs)
@@ -120,10 +116,6 @@ class QualityCurveDisplay(Display):
             As for the class.
         **options
             Passed to :meth:`plot`.
-
-        Returns
-        -------
-        QualityCurveDisplay
         """
         _check_names(metric, ratio)
         points = [(getattr(each, ratio), getattr(each, metric)) for each in reports]
@@ -151,10 +143,6 @@ class QualityCurveDisplay(Display):
             As for the class.
         **options
             Passed to :meth:`plot`.
-
-        Returns
-        -------
-        QualityCurveDisplay
         """
         _check_names(metric, ratio)
         columns = f"mean_test_neg_{ratio}", f"mean_test_{metric}"
@@ -177,10 +165,6 @@ class QualityCurveDisplay(Display):
             None makes a new figure.
         **style
             Properties of the line, such as ``color``.
-
-        Returns
-        -------
-        QualityCurveDisplay
         """
         _check_names(self.metric, self.ratio)
         ratios, scores = np.asarray(self.ratios), np.asarray(self.scores)

@@ -66,10 +66,6 @@ class DictionaryDisplay(Display):
             None takes it from the estimator's steps, or else means square.
         **options
             Passed to :meth:`plot`.
-
-        Returns
-        -------
-        DictionaryDisplay
         """
         steps = steps_of(estimator)
         atoms = _last_attribute(steps, "components_", "cluster_centers_")
@@ -114,10 +110,6 @@ class DictionaryDisplay(Display):
             None makes the grid as square as it can be.
         max_atoms : int, default=None
             Draw only this many atoms, from the first.
-
-        Returns
-        -------
-        DictionaryDisplay
         """
         picture = self.picture(n_columns=n_columns, max_atoms=max_atoms)
         self.im_ = show(self._use_axes(ax), picture, interpolation="nearest")

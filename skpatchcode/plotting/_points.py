@@ -61,10 +61,6 @@ class InterestPointDisplay(Display):
             One image.
         **options
             Passed to :meth:`plot`.
-
-        Returns
-        -------
-        InterestPointDisplay
         """
         image = check_image("image", image, allow_nan=True)
         return cls(image, estimator.transform([image])[0]).plot(**options)
@@ -78,10 +74,6 @@ class InterestPointDisplay(Display):
             None makes a new figure.
         **style
             Properties of the rings, such as ``edgecolor``, ``sizes`` or ``label``.
-
-        Returns
-        -------
-        InterestPointDisplay
         """
         picture, points = to_picture(self.image), np.asarray(self.points)
         if points.ndim != 2 or points.shape[1] != 2:

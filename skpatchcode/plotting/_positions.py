@@ -62,10 +62,6 @@ class PatchPositionDisplay(Display):
             One image.
         **options
             Passed to :meth:`plot`.
-
-        Returns
-        -------
-        PatchPositionDisplay
         """
         return cls(image, patches_of(estimator, image, coded=False)).plot(**options)
 
@@ -78,10 +74,6 @@ class PatchPositionDisplay(Display):
             None makes a new figure.
         **style
             Properties of the outlines, such as ``edgecolor``.
-
-        Returns
-        -------
-        PatchPositionDisplay
         """
         check_one_image("patches", self.patches)
         picture, shape = to_picture(self.image), self.patches.image_shapes[0].tolist()

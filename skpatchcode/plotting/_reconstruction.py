@@ -75,10 +75,6 @@ class ReconstructionDisplay:
             None gives the compression and storage ratios.
         **options
             Passed to :meth:`plot`.
-
-        Returns
-        -------
-        ReconstructionDisplay
         """
         image = check_image("image", image)
         report = evaluate_codec(make_pipeline(*steps_of(estimator)), [image])
@@ -96,10 +92,6 @@ class ReconstructionDisplay:
         ----------
         ax : three Axes, default=None
             None makes a new figure.
-
-        Returns
-        -------
-        ReconstructionDisplay
         """
         original = check_image("original", self.original)
         rebuilt = check_image("rebuilt", self.rebuilt)

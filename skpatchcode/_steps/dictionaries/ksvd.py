@@ -57,10 +57,8 @@ class KSVDDictionary(Learner):
         The first atoms, or an estimator that makes them, such as
         :class:`DCTDictionary`. None draws random patches, and random directions if
         there are too few.
-    device : str, default="cpu"
-        Where to code the patches; see :class:`OMPEncoder`.
-    n_jobs : int, default=None
-        The number of threads. None uses this process's share of the cores.
+    device, n_jobs
+        As in :class:`OMPEncoder`.
     random_state : int, RandomState or None, default=None
         Seeds the first atoms and the order of the patches.
 
