@@ -54,16 +54,16 @@ def bulk(images: Images, tail: float = _TAIL) -> tuple[float, float]:
     if not len(values):
         return 0.0, 0.0
     low, high = float(values[0]), float(values[-1])
-    if low == high:  # The picture is whatever small marks there are on this ground.
-        marks = [found for part in parts if len(found := part[part != low])]
-        if sum(np.isfinite(found).sum() for found in marks) > 1:
-            least, most = bulk(marks)
+    if low == high:  # The background is flat, so measure the pixels that differ.
+        others = [found for part in parts if len(found := part[part != low])]
+        if sum(np.isfinite(found).sum() for found in others) > 1:
+            least, most = bulk(others)
             return min(low, least), max(high, most)
     # A fill value may cover any share of a picture, so the two ends are set aside. They
     # are compared loosely, since a patch's mean may have been taken off and put back.
     is_end = np.isclose(values[:, None], [low, high], atol=0).any(axis=1)
     core = _trim(values[~is_end], _DETACHED_TAIL)
-    if len(core) < _MIN_VALUES or len(np.unique(core)) < 3:  # It is a drawing.
+    if len(core) < _MIN_VALUES or len(np.unique(core)) < 3:  # As in line art.
         return low, high
     gaps = np.flatnonzero(np.diff(values) > _GAP * np.ptp(core))
     runs = np.split(values, gaps + 1)
@@ -85,7 +85,7 @@ def replace_extremes(plane: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def ordinary_norm(X: np.ndarray | Patches) -> float:
-    """Return the norm of the long rows, among some of those with no extreme value."""
+    """Return the largest norm in a sample of the rows that have no extreme value."""
     rows = X.data if isinstance(X, Patches) else X
     some = np.flatnonzero(rows.any(axis=1))
     some = some[:: len(some) // 2048 + 1]

@@ -27,7 +27,7 @@ def white_level(images: Images) -> float:
     if all(part.dtype == np.uint8 for part in as_parts(images)):
         return 255.0
     top = level = bulk(images)[1]
-    if images[0].dtype.kind == "f":  # They may overshoot, to just short of double.
+    if images[0].dtype.kind == "f":  # Floats may overshoot white by under 100%.
         has_fractions = (np.modf(sample(images[0], 1))[0] > 0).any()
         is_low = top < _MAX_HIGHLIGHT and has_fractions
         high = bulk(images, _HIGHLIGHTS)[1] if is_low else value_range(images)[1]

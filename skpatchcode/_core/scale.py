@@ -38,14 +38,14 @@ def check_scale(name: str, fitted: Scale | None, X: Images | Patches) -> None:
     peak, fitted_top, fitted_step = fitted
     most, least = max(fitted_top * _LARGER, peak), fitted_top / _SMALLER
     if least < np.abs(_sample_rows(X, 1024)).max(initial=0) < most:
-        return  # A glance settles most calls.
+        return  # This small sample is enough for most calls.
     rows = _ordinary(_sample_rows(X, MAX_SAMPLE))
     top, step = _top_and_step(rows)
     is_larger = top > most and np.ptp(rows) > most  # An offset alone does no harm.
     counts, coarse = np.diff(rows) / (step or 1), fitted_step
     if not np.allclose(counts, np.rint(counts), atol=0.1):
         if isinstance(X, np.ndarray) and X.ndim == 2:
-            coarse = 0  # Rows lack their means, so faint ones would pass for scaled.
+            coarse = 0  # Without their means, faint rows would look scaled down.
     elif least > 1 and fitted_step < 2 * _LEAST_STEP * fitted_top:
         coarse = max(coarse, 1)  # Whole numbers lose their steps when they are resized.
     is_finer = _ROUNDING * fitted_step < step < coarse / _SMALLER

@@ -113,7 +113,7 @@ def pool_images(
         views = [tile.pool(read_only(job.units.standardise(x))) for x in stacks]
         if len(tiles) > 1:
             return views
-        finish(views, chosen)  # Here, as one thread cannot keep up with a GPU.
+        finish(views, chosen)  # On the pool: one thread cannot keep up with a GPU.
         return []
 
     results = thread_map(pool, batches, n_jobs, verbose)

@@ -50,7 +50,7 @@ def default_encoder(
     """Return Coates and Ng's encoder, fitted: random patches and a soft threshold."""
     if patches.any():
         atoms = draw_atoms(patches, n_atoms or _N_ATOMS, rng)
-    else:  # Flat images have nothing to draw, so single pixels serve.
+    else:  # Flat images have no usable patch, so each atom is a single pixel.
         atoms = np.eye(patches.shape[1], dtype=patches.dtype)[:n_atoms]
     unit = math.sqrt(row_energies(patches).sum() / patches.size) if is_raw else 1
     encoder = SoftThresholdEncoder(atoms, alpha=alpha * unit, split_sign=True)
@@ -65,7 +65,7 @@ def prepare_encoder(
 ) -> BaseEstimator:
     """Return a clone, whose steps get the seeds and the patch shape that they lack."""
     encoder = clone(encoder)
-    for last in flatten_steps(encoder, thaw=False)[-1:]:  # Frozen ones are the user's.
+    for last in flatten_steps(encoder, thaw=False)[-1:]:  # A frozen step is left alone.
         if split_sign and isinstance(last, SoftThresholdEncoder):
             last.set_params(split_sign=True)  # It chooses its level for both signs.
     for name, value in encoder.get_params().items():
@@ -87,5 +87,5 @@ def coding_steps(encoder: BaseEstimator) -> list[BaseEstimator]:
 
 
 def is_native(encoder: BaseEstimator) -> bool:
-    """Tell whether all steps are this library's: thread-safe, and blind to labels."""
+    """Tell whether all steps are this library's: thread-safe, and using no labels."""
     return all(isinstance(step, Native) for step in coding_steps(encoder))

@@ -24,8 +24,9 @@ N_PATCHES, _N_PASSES = 60_000, 4
 # The later layers learn from crops of this side, with so many pixels in all.
 _CROP, _CROP_PIXELS = 64, 2**20
 _BATCH_PIXELS = 2**13
-# Pixels take this many times Coates and Ng's floor, and maps their mean square, as
-# leave-one-out accuracy on CIFAR-10 chose. The maps of flat images have only rounding.
+# The variance floor is this many times Coates and Ng's for pixels, and the mean square
+# for maps, as leave-one-out accuracy on CIFAR-10 chose. The least floor is for the maps
+# of flat images, which hold only rounding error.
 _PIXEL_FLOORS, _LEAST_FLOOR = 8, 1e-6
 
 
@@ -62,7 +63,7 @@ def _learn_atoms(
     patches: np.ndarray, n_atoms: int, n_jobs: int | None, rng: np.random.RandomState
 ) -> np.ndarray:
     """Return the atoms that best code whitened patches with one non-zero each."""
-    if not patches.any():  # Flat images teach nothing, so single pixels serve.
+    if not patches.any():  # The images are flat, so each atom is a single pixel.
         return np.eye(n_atoms, patches.shape[1], dtype=patches.dtype)
     learner = KSVDDictionary(
         n_atoms,

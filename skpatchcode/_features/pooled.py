@@ -262,7 +262,7 @@ class PooledPatchFeatures(FeatureExtractor):
         if steps and isinstance(steps[-1], encoders.Native):
             own = getattr(steps[-1], "device", "cpu")
             coder = steps.pop().get_coder(dtype).on(own if device == "cpu" else device)
-        if split and isinstance(coder, ThresholdCoder):  # Only it sees both signs.
+        if split and isinstance(coder, ThresholdCoder):  # It splits its own signs.
             coder, split = replace(coder, split_sign=True), False
         return StepwisePooler(self.patch_shape_, whitener, steps, coder, split)
 

@@ -14,8 +14,8 @@ from .sources import AtomSource
 
 # Atoms with a larger inner product are duplicates, as in Rubinstein's KSVD-Box.
 _DUPLICATE = 0.99
-# A new atom ends up gaining about this many times what it does at first. This and the
-# other numbers of the swap were tuned on planted dictionaries.
+# Once trained, a new atom lowers the error about this many times as much as at first.
+# This and the other numbers of the swap were tuned on planted dictionaries.
 _GROWTH = 3
 
 
@@ -138,18 +138,20 @@ class KSVDDictionary(Learner):
         ).on(self.device)
 
     def _cost(self, energy: float, codes: csr_array, unit: float) -> float:
-        return energy * codes.nnz  # The limits hold one, and learning lowers the other.
+        # OMP fixes the error or the non-zeros, so the product falls with the other.
+        return energy * codes.nnz
 
-    def _are_wasted(self, trial_rows: float) -> np.ndarray:
+    def _need_replacing(self, trial_rows: float) -> np.ndarray:
         first_alike = (self._cosines() > _DUPLICATE).argmax(axis=1)
         is_duplicate = first_alike < np.arange(len(first_alike))
-        return super()._are_wasted(trial_rows) | is_duplicate
+        return super()._need_replacing(trial_rows) | is_duplicate
 
     def _leave_local_minimum(self, errors: np.ndarray, codes: csr_array) -> None:
-        """Swap the atoms that do least for directions that many of the errors share.
+        """Replace the least useful atoms by directions that many residuals share.
 
-        An atom's loss is what its nearest stronger atom cannot take over. Candidates
-        are learned from the errors, each of which may use one that explains a quarter.
+        Removing an atom loses the part of its energy that is orthogonal to the nearest
+        stronger atom. The candidates come from three rounds of K-SVD on the residuals,
+        where each takes its best candidate if that explains a quarter of its energy.
         """
         shares = codes.power(2).sum(axis=0)
         nearest = self._cosines().max(axis=1, where=shares > shares[:, None], initial=0)
@@ -158,14 +160,14 @@ class KSVDDictionary(Learner):
         for _ in range(3):
             products = errors @ Atoms(candidates, np.float32).unit.T
             squares = products**2
-            is_user = squares >= np.maximum(squares.max(axis=1), energies / 4)[:, None]
-            gains = squares.sum(axis=0, where=is_user)
-            candidates = (products * is_user).T @ errors
+            is_used = squares >= np.maximum(squares.max(axis=1), energies / 4)[:, None]
+            gains = squares.sum(axis=0, where=is_used)
+            candidates = (products * is_used).T @ errors
         best = np.argsort(-gains)[: len(losses)]
         weakest = np.argsort(losses)[: len(best)]
         rounding = np.finfo(np.float32).eps * shares.mean()
-        pays = _GROWTH * gains[best] > losses[weakest] + rounding
-        self._replace(weakest[pays], candidates[best[pays]])
+        is_better = _GROWTH * gains[best] > losses[weakest] + rounding
+        self._replace(weakest[is_better], candidates[best[is_better]])
 
     def _cosines(self) -> np.ndarray:
         gram = Atoms(self.components_, np.float32).gram

@@ -87,7 +87,7 @@ class Learner(Dictionary):
         return self
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
-        """Make one pass over more patches, keeping what the earlier ones taught."""
+        """Make one pass over more patches, continuing from the atoms so far."""
         self._check_parameters()
         random = check_random_state(self.random_state)
         X, is_started = load_sample(X)[0], hasattr(self, "components_")
@@ -153,7 +153,7 @@ class Learner(Dictionary):
         size = self.batch_size or max(per_atom * len(self.components_), least)
         order, energy = random.permutation(len(rows)), 0.0
         for batch in np.array_split(order, -(-len(rows) // size)):
-            # The cap keeps the memory shorter than a pass: none, with a single batch.
+            # The cap makes old rows fade within a pass, and at once if it is one batch.
             earlier = min(self.n_samples_seen_, _FORGETTING * (n_distinct - len(batch)))
             self.n_samples_seen_ = int(earlier) + len(batch)
             fading = (earlier / self.n_samples_seen_) ** _FORGETTING
@@ -179,10 +179,10 @@ class Learner(Dictionary):
         is_used = np.diff(by_atom.indptr) > 0
         self.idle_counts_ = np.where(is_used, 0, self.idle_counts_ + len(rows))
         energies = row_energies(rows)
-        if len(wasted := np.flatnonzero(self._are_wasted(trial_rows))):
-            worst = np.argsort(-energies)[: len(wasted)]
+        if len(unwanted := np.flatnonzero(self._need_replacing(trial_rows))):
+            worst = np.argsort(-energies)[: len(unwanted)]
             worst = worst[energies[worst] > rounding[worst]]
-            self._replace(wasted[: len(worst)], rows[worst])
+            self._replace(unwanted[: len(worst)], rows[worst])
         return float(energies.sum())
 
     def _subtract_codes(self, rows: np.ndarray, unit: float) -> csr_array:
@@ -196,7 +196,7 @@ class Learner(Dictionary):
         self.components_[numbers] = Atoms(self._constrain(vectors), float).unit
         self.atom_energies_[numbers] = self.idle_counts_[numbers] = 0
 
-    def _are_wasted(self, trial_rows: float) -> np.ndarray:
+    def _need_replacing(self, trial_rows: float) -> np.ndarray:
         return self.idle_counts_ >= trial_rows
 
     def _leave_local_minimum(self, errors: np.ndarray, codes: csr_array) -> None:
@@ -213,7 +213,7 @@ class Learner(Dictionary):
 def _sampler(
     rows: np.ndarray, count: int, random: np.random.RandomState
 ) -> Callable[[], np.ndarray]:
-    """Return what draws at most so many rows; if there are more, none that is zero."""
+    """Return a function that draws up to ``count`` rows, preferring non-zero ones."""
     if len(rows) <= count or not len(nonzero := np.flatnonzero(known_energies(rows))):
         return lambda: rows[:count]
     choose = np.random.default_rng(random.randint(2**31 - 1)).choice
@@ -222,10 +222,10 @@ def _sampler(
 
 
 def _in_float32(rows: np.ndarray, longest: float) -> tuple[np.ndarray, float]:
-    """Return the rows in a unit, a power of two, in which their squares are safe.
+    """Return the rows, divided by a power of two to avoid overflow, and that unit.
 
-    A row with an extreme value would take atoms for itself, so none is left longer than
-    the ``longest`` ordinary one.
+    A row with an extreme value would dominate the atoms, so every row's norm is clipped
+    to ``longest``, that of the longest ordinary row.
     """
     unit = math.ldexp(1, math.frexp(longest or 1)[1])
     divisors = np.maximum(np.sqrt(known_energies(rows)) / (longest or 1), 1) * unit

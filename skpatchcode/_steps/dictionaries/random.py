@@ -139,7 +139,7 @@ def _draw_keys(X: np.ndarray | Patches, random: np.random.RandomState) -> np.nda
         return random.standard_exponential(len(X))
     if X.stride:
         return random.standard_exponential(len(X.data))
-    # By place, not by row: rounding can swap two peaks, and must not change the draw.
+    # Keys belong to positions, since rounding can change the order of the peaks.
     keys = (random.standard_exponential(tuple(shape)) for shape in X.image_shapes)
     return _values_at(keys, X.positions, X.indptr)
 

@@ -71,7 +71,7 @@ class Encoder(CodingStep, ABC, Generic[CoderT]):
         try:
             self._fit(X)
         except BaseException:
-            self.__dict__.pop("components_", None)  # Half a fit must not pass for one.
+            self.__dict__.pop("components_", None)  # So it does not look fitted.
             raise
         return self
 
@@ -218,7 +218,7 @@ class Encoder(CodingStep, ABC, Generic[CoderT]):
         return decode_all(self.get_coder(codes.dtype), codes, self.n_jobs, self.verbose)
 
     def _check_fitted(self) -> None:
-        if "components_" not in self.__dict__:  # The full check is slow beside one row.
+        if "components_" not in self.__dict__:  # The full check would slow small calls.
             check_is_fitted(self, "components_")
 
     @property

@@ -161,9 +161,9 @@ class CGSparseCoder(Encoder[LassoCoder]):
         self, atoms: Atoms, rows: np.ndarray, patches: Patches | None
     ) -> None:
         if self.l1_penalty is None:
-            # Undumped, the paper's codes are dense at any useful penalty.
-            is_aimed = self.target_ratio is not None or self.dumping_factor > 0
-            variant = self.variant if is_aimed else "orthant"
+            # Without dumping, the paper's codes are dense at any useful penalty.
+            keeps_variant = self.target_ratio is not None or self.dumping_factor > 0
+            variant = self.variant if keeps_variant else "orthant"
             self.l1_penalty_ = calibrate(
                 partial(self._lasso, atoms, variant),
                 rows,
