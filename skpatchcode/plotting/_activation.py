@@ -32,10 +32,8 @@ class ActivationMapDisplay(Display):
         The atom that is drawn.
     im_ : AxesImage
         The map, which is zero where there is no patch.
-    ax_ : Axes
-        Its axes.
-    figure_ : Figure
-        Its figure.
+    ax_, figure_ : Axes, Figure
+        Its axes and figure.
 
     Examples
     --------

@@ -42,10 +42,8 @@ class QualityCurveDisplay(Display):
     ----------
     line_ : Line2D
         The curve.
-    ax_ : Axes
-        Its axes.
-    figure_ : Figure
-        Its figure.
+    ax_, figure_ : Axes, Figure
+        Its axes and figure.
 
     Examples
     --------

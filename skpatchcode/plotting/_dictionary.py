@@ -30,10 +30,8 @@ class DictionaryDisplay(Display):
     ----------
     im_ : AxesImage
         The tiles.
-    ax_ : Axes
-        Their axes.
-    figure_ : Figure
-        Their figure.
+    ax_, figure_ : Axes, Figure
+        Their axes and figure.
 
     Examples
     --------

@@ -30,10 +30,8 @@ class InterestPointDisplay(Display):
         The image.
     scatter_ : PathCollection
         The rings.
-    ax_ : Axes
-        Their axes.
-    figure_ : Figure
-        Their figure.
+    ax_, figure_ : Axes, Figure
+        Their axes and figure.
 
     Examples
     --------

@@ -31,10 +31,8 @@ class PatchPositionDisplay(Display):
         The image.
     outlines_ : PolyCollection
         A rectangle per patch.
-    ax_ : Axes
-        Their axes.
-    figure_ : Figure
-        Their figure.
+    ax_, figure_ : Axes, Figure
+        Their axes and figure.
 
     Examples
     --------

@@ -64,16 +64,14 @@ class CGSparseCoder(Encoder[LassoCoder]):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_atoms, n_features)
-        The atoms.
+    components_, n_features_in_
+        As in :class:`OMPEncoder`.
     l1_penalty_ : float
         The λ that ``fit`` was given or chose.
     n_iter_ : int
         The most steps that any of a few training patches took.
     input_scale_ : tuple of float or None
         If ``fit`` chose λ, what it measured of the data, to refuse another scale.
-    n_features_in_ : int
-        The patches' length.
 
     Examples
     --------

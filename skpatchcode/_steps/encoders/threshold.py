@@ -35,14 +35,12 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_atoms, n_features)
-        The atoms.
+    components_, n_features_in_
+        As in :class:`OMPEncoder`.
     alpha_ : float
         The α that ``fit`` was given or chose.
     input_scale_ : tuple of float or None
         If ``fit`` chose α, what it measured of the data, to refuse another scale.
-    n_features_in_ : int
-        The patches' length.
 
     Examples
     --------
