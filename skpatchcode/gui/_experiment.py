@@ -6,18 +6,9 @@ from functools import lru_cache
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .. import Patches, make_codec
+from .. import Patches, make_codec, metrics
 from ..io import Images
-from ..metrics import (
-    CodecReport,
-    bits_per_pixel,
-    code_rank,
-    compression_ratio,
-    evaluate_codec,
-    snr,
-    snrl,
-    storage_ratio,
-)
+from ..metrics import CodecReport
 from ._settings import DictionarySettings, Settings
 from ._source import Data, photographs
 from ._work import images_from
@@ -39,7 +30,9 @@ class Run:
         if len(self.report.codes) == 1:
             return self.statistics
         pair = [self.data.codable[i]], [self.report.rebuilt[i]]
-        return _statistics(self.report.codes[i], snr(*pair), snrl(*pair))
+        return _statistics(
+            self.report.codes[i], metrics.snr(*pair), metrics.snrl(*pair)
+        )
 
 
 class Experiment:
@@ -61,7 +54,7 @@ class Experiment:
             codec.fit(train[:1])  # The atoms are given, so one image is enough.
         # Coding a corner first keeps the loading of kernels out of the reported time.
         codec.transform([train[0][:32, :32]])
-        report = evaluate_codec(codec, data.codable[:n_test])
+        report = metrics.evaluate_codec(codec, data.codable[:n_test])
         statistics = _statistics(report.codes, report.snr, report.snrl)
         self._last = run = Run(data, settings, atoms, codec, report, statistics)
         return run
@@ -85,9 +78,9 @@ def _statistics(codes: Patches, snr: float, snrl: float) -> dict[str, float]:
     return {
         "snr": snr,
         "snrl": snrl,
-        "compression_ratio": compression_ratio(codes),
-        "storage_ratio": storage_ratio(codes),
-        "bits_per_pixel": bits_per_pixel(codes),
-        "rank": code_rank(codes),
+        "compression_ratio": metrics.compression_ratio(codes),
+        "storage_ratio": metrics.storage_ratio(codes),
+        "bits_per_pixel": metrics.bits_per_pixel(codes),
+        "rank": metrics.code_rank(codes),
         "n_patches": len(codes.positions),
     }

@@ -8,7 +8,6 @@ from ..._kernels.jit import inline, kernel
 from ..._kernels.products import correlate_one, dot, empty_products
 from ..atoms import Atoms
 from ..codes import Codes, empty_codes
-from .crossing import crossing
 
 
 class _DescentScratch(NamedTuple):
@@ -126,8 +125,36 @@ def _line_search(sign: float, penalty: float, scratch: _DescentScratch) -> float
         scratch.kinks[count] = kink
         scratch.jumps[count] = 2 * penalty * abs(direction[k])
         count += (kink > 0) & (kink * curvature < -slope)
-    length = crossing(slope, curvature, scratch.kinks[:count], scratch.jumps[:count])
+    length = _crossing(slope, curvature, scratch.kinks[:count], scratch.jumps[:count])
     return length if length < np.inf else 0.0
+
+
+@inline
+def _crossing(start: float, rate: float, times: np.ndarray, jumps: np.ndarray) -> float:
+    """Return the least t past which ``start + rate*t + sum(jumps[times <= t]) > 0``.
+
+    This is quickselect with weights, so it serves for line searches and for order
+    statistics. It gives infinity if there is no such t, and overwrites both arrays.
+    """
+    count = len(times)
+    while count:
+        pivot = times[count // 2]
+        before = through = start
+        for i in range(count):
+            before += jumps[i] * (times[i] < pivot)
+            through += jumps[i] * (times[i] <= pivot)
+        earlier = before + rate * pivot > 0
+        if not earlier:
+            if through + rate * pivot > 0:
+                return pivot
+            start = through
+        kept = 0
+        for i in range(count):
+            time = times[i]
+            times[kept], jumps[kept] = time, jumps[i]
+            kept += time < pivot if earlier else time > pivot
+        count = kept
+    return -start / rate if rate > 0 else np.inf
 
 
 @kernel
@@ -142,7 +169,7 @@ def dump_smallest(codes: Codes, inverse_norms: np.ndarray, factor: float) -> Non
             weight = codes.data[start + j] / inverse_norms[codes.indices[start + j]]
             squares[j] = jumps[j] = weight * weight
             energy += weight * weight
-        least = crossing(-energy_share * energy, 0.0, squares[:count], jumps[:count])
+        least = _crossing(-energy_share * energy, 0.0, squares[:count], jumps[:count])
         for j in range(start, start + count):
             weight = codes.data[j] / inverse_norms[codes.indices[j]]
             codes.data[end], codes.indices[end] = codes.data[j], codes.indices[j]
