@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
+from .._core.errors import ParameterError
 from .._core.images import Images, is_ambiguous
 from .._core.threads import thread_map, threads_if_large
 from ._array_files import ARRAY_SUFFIXES, ArrayFile, open_arrays
@@ -16,7 +17,13 @@ from ._layout import Layout
 from ._limits import FileError
 from ._pictures import read_picture
 from ._stack import Stack, grey_if_neutral, merge_stacks
-from ._volumes import array_samples, check_n_axes, picture_volumes
+from ._volumes import (
+    array_stacks,
+    check_n_axes,
+    picture_stacks,
+    picture_volumes,
+    refuse_signals,
+)
 
 
 class Dataset(NamedTuple):
@@ -158,9 +165,7 @@ def load_dataset(
     """
     path, layout = Path(path).expanduser(), Layout(image_shape, order, sample_axis)
     files = find_images(path)
-    check_n_axes(n_axes)
-    if n_axes != 2 and (image_shape or order):
-        raise ValueError("image_shape and order apply only to images, with n_axes=2.")
+    check_n_axes(n_axes, bool(image_shape or order))
     if not _is_array_file(path):
         if target or n_axes == 1:
             raise FileError(
@@ -179,9 +184,8 @@ def load_dataset(
         if n_axes == 2:
             images = merge_stacks({path.name: _images(file, variable, layout, as_gray)})
         else:
-            images = _stacked(
-                array_samples(file, variable, n_axes, sample_axis), n_axes
-            )
+            stacks = array_stacks(file, variable, n_axes, sample_axis)
+            images = _stacked([x for stack in stacks for x in stack.images], n_axes)
         if target is None:
             target = file.choose_labels(len(images), variable)
         labels = _labels(file, target, len(images)) if target else None
@@ -227,26 +231,40 @@ def read_stacks(
     image_shape: tuple[int, ...] | None = None,
     order: Literal["C", "F"] | None = None,
     sample_axis: int | None = None,
+    n_axes: int = 2,
     as_gray: bool = False,
 ) -> list[Stack]:
     """Read one file with its depth, alpha, tags and no-data value, to write it back.
 
     Parameters
     ----------
-    path, variable, image_shape, order, sample_axis, as_gray
+    path, variable, image_shape, order, sample_axis, n_axes, as_gray
         As for :func:`load_images`, but the path cannot be a folder.
 
     Returns
     -------
     list of Stack
         The file's images in their order. A stack holds one or several of one shape.
+        With ``n_axes`` of 1 or 3, its ``images`` are a list of signals or volumes,
+        which a :class:`StackWriter` writes back in the file's own arrangement.
     """
     path, layout = Path(path).expanduser(), Layout(image_shape, order, sample_axis)
+    check_n_axes(n_axes, bool(image_shape or order))
     if not _is_array_file(path):
-        return _read_pictures({"": path}, variable, layout, as_gray, False)[""]
+        if n_axes == 1:
+            raise FileError(f"Only .mat, .npy and .npz files hold signals; got {path}.")
+        stacks = _read_pictures({"": path}, variable, layout, as_gray, False)[""]
+        return stacks if n_axes == 2 else picture_stacks(path.name, stacks)
+    if as_gray and n_axes != 2:
+        message = "{as_gray} does not apply to an array with {n_axes}. Leave it out."
+        raise ParameterError(message, as_gray=True, n_axes=n_axes)
     with open_arrays(path) as file:
-        name = variable or file.choose_images(None, layout.image_shape)
-        return _images(file, name, layout, as_gray)
+        if n_axes == 2 and not (image_shape or order):
+            refuse_signals(file, variable)
+        name = variable or file.choose_images(None, layout.image_shape, n_axes)
+        if n_axes == 2:
+            return _images(file, name, layout, as_gray)
+        return array_stacks(file, name, n_axes, sample_axis)
 
 
 def _read_pictures(

@@ -19,7 +19,7 @@ from ._array_files import ARRAY_SUFFIXES
 from ._folders import PICTURE_SUFFIXES
 from ._stack import Stack
 from ._stored import is_nodata
-from ._volumes import check_n_axes
+from ._volumes import SampleStack, check_n_axes
 from ._writers import TIFF, check_format, holds_exactly, write_arrays, write_stacks
 
 
@@ -78,7 +78,7 @@ def save_images(
     """
     check_n_axes(n_axes)
     path, images = Path(path).expanduser(), check_layout(images, n_axes)
-    suffix = check_image_path(path, images if n_axes == 2 else [])
+    suffix = check_image_path(path, images, n_axes=n_axes)
     if names is not None and len(names) != len(images) and not suffix:
         raise ValueError(f"Got {len(names)} names for {len(images)} images.")
     chosen = suffix or f".{folder_format or 'tif'}"
@@ -98,12 +98,14 @@ def save_images(
     return output.close()
 
 
-def check_image_path(path: str | PathLike[str], images: Images) -> str:
+def check_image_path(
+    path: str | PathLike[str], images: Images, *, n_axes: int = 2
+) -> str:
     """Check, before long work, that :func:`save_images` can write such images there.
 
     Parameters
     ----------
-    path, images
+    path, images, n_axes
         As for :func:`save_images`. Only the images' shapes matter.
 
     Returns
@@ -113,7 +115,9 @@ def check_image_path(path: str | PathLike[str], images: Images) -> str:
     """
     path = Path(path).expanduser()
     if suffix := "" if path.is_dir() else path.suffix.lower():
-        check_format(path, _as_stacks(images))
+        check_format(path, _as_stacks(images if n_axes == 2 else []))
+        if n_axes != 2 and suffix not in ARRAY_SUFFIXES + TIFF * (n_axes == 3):
+            raise _cannot_hold(path)
     return suffix
 
 
@@ -163,7 +167,10 @@ class StackWriter:
             return
         stem, own = _split_name(name)
         count = sum(len(stack.pixels) for stack in stacks)
-        if count > 1 and not (
+        suffix = f".{self._format}" if self._format else None
+        if isinstance(stacks[0], SampleStack):
+            suffix = suffix or (own if own.lower() in ARRAY_SUFFIXES + TIFF else ".tif")
+        elif count > 1 and not (
             own.lower() in PICTURE_SUFFIXES and self._format in (None, "tif")
         ):
             pages = (
@@ -172,7 +179,6 @@ class StackWriter:
             for number, page in zip(_numbers(count), pages, strict=True):
                 self.add(name or number, [page])
             return
-        suffix = f".{self._format}" if self._format else None
         suffix = suffix or next(
             x for x in (own, ".png", TIFF[0]) if holds_exactly(x.lower(), stacks)
         )
@@ -203,7 +209,11 @@ class StackWriter:
     def _write(self, target: Path, stacks: list[Stack]) -> None:
         if self._inputs and target.exists() and _identity(target) in self._inputs:
             raise FileExistsError(f"{target} is an input. Choose another output.")
-        write_stacks(target, stacks)
+        samples = [stack for stack in stacks if isinstance(stack, SampleStack)]
+        if len(samples) == len(stacks):
+            _write_samples(target, samples)
+        else:
+            write_stacks(target, stacks)
         self._written.append(target)
         self._taken.add(str(target).casefold())
 
@@ -216,6 +226,23 @@ def _split_name(name: str) -> tuple[str, str]:
     stem, suffix = os.path.splitext(name)
     is_known = suffix.lower() in PICTURE_SUFFIXES or suffix.lower() in ARRAY_SUFFIXES
     return (stem, suffix) if is_known else (name, "")
+
+
+def _write_samples(path: Path, stacks: list[SampleStack]) -> None:
+    """Write signals or volumes as their file had them, if this format can."""
+    samples, first = [x for stack in stacks for x in stack.images], stacks[0]
+    suffix = check_image_path(path, samples, n_axes=first.n_axes)
+    if suffix in TIFF and not any(stack.is_array for stack in stacks):
+        write_stacks(path, list(stacks))
+    elif suffix not in TIFF and first.is_array and len(stacks) == 1:
+        write_arrays(path, first.as_stored().pixels)
+    elif suffix == ".mat" and all(stack.is_array for stack in stacks):
+        write_arrays(path, [stack.as_stored().pixels for stack in stacks])
+    elif suffix not in TIFF and len(samples) == 1 and samples[0].ndim == first.n_axes:
+        write_arrays(path, samples[0])
+    else:
+        as_stacks = partial(_as_stacks, dtype=first.dtype)
+        _save_samples(path, suffix, samples, first.n_axes, as_stacks, None)
 
 
 def _save_samples(
@@ -233,11 +260,8 @@ def _save_samples(
             samples = np.moveaxis(np.asarray(samples), 0, -1 if last else 0)
         write_arrays(path, samples)
         return [path]
-    if n_axes == 1 or (suffix and (suffix not in TIFF or len(samples) > 1)):
-        raise ValueError(
-            f"{path} cannot hold them. Write .npy, .npz or .mat; for volumes also a "
-            "folder, or one to a .tif."
-        )
+    if n_axes == 1 or (suffix and len(samples) > 1):
+        raise _cannot_hold(path)
     stems = (
         _numbers(len(samples))
         if names is None or suffix
@@ -247,6 +271,13 @@ def _save_samples(
     for stem, volume in zip(stems, samples, strict=True):
         output.add(f"{stem}.tif", as_stacks(volume))
     return output.close()
+
+
+def _cannot_hold(path: Path) -> ValueError:
+    return ValueError(
+        f"{path} cannot hold these signals or volumes. Write .npy, .npz or .mat; for "
+        "volumes also a folder, or one to a .tif."
+    )
 
 
 def _numbers(count: int) -> list[str]:
