@@ -274,7 +274,7 @@ def test_points(run):
     [
         "encode grey.png",
         "decode a.spc",
-        "denoise grey.png --stride 8",
+        "denoise grey.png --stride 8 --sigma 10",
         "points grey.png",
     ],
 )

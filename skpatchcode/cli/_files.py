@@ -13,6 +13,7 @@ import skpatchcode as spc
 
 from ..io import (
     ARRAY_SUFFIXES,
+    PICTURE_SUFFIXES,
     Images,
     Stack,
     StackWriter,
@@ -21,14 +22,14 @@ from ..io import (
     read_stacks,
 )
 from ._messages import USER_ERRORS, print_problem
-from ._options import InputOptions
+from ._options import InputOptions, patch_sides
 
 
 class SavedDictionary(NamedTuple):
     """Atoms from a file, and the patches that they suit."""
 
     rows: Any
-    patch_size: tuple[int, int]
+    patch_size: tuple[int, ...]
     laplacian: bool
 
 
@@ -36,10 +37,14 @@ class InputFiles:
     """A file of images, or a folder of them. An output folder within it is skipped."""
 
     def __init__(
-        self, path: Path, options: InputOptions, output: Path | None = None
+        self,
+        path: Path,
+        options: InputOptions,
+        output: Path | None = None,
+        n_axes: int = 2,
     ) -> None:
-        path, self.options = path.expanduser(), options
-        self.paths, self.is_folder = find_images(path), path.is_dir()
+        path, self.options, self.n_axes = path.expanduser(), options, n_axes
+        self.paths, self.is_folder = _find(path, n_axes), path.is_dir()
         top, skipped = path.resolve(), output and output.expanduser().resolve()
         if skipped and skipped.is_dir() and top in skipped.parents:
             self.paths = {
@@ -59,12 +64,30 @@ class InputFiles:
             image_shape=options.image_shape,
             order=options.order,
             sample_axis=options.sample_axis,
+            n_axes=self.n_axes,
             as_gray=options.gray,
         )
 
     def read_all(self) -> Images:
         """Return all the images as one set."""
         return merge_stacks({name: self.read(name) for name in self.names})
+
+
+def _find(path: Path, n_axes: int) -> dict[str, Path]:
+    """List the input files. For signals and volumes, a folder's arrays count too."""
+    if n_axes == 2 or not path.is_dir():
+        return find_images(path)
+    suffixes = {*ARRAY_SUFFIXES, *(PICTURE_SUFFIXES if n_axes == 3 else ())}
+    files = (
+        x for x in path.rglob("*") if x.suffix.lower() in suffixes and not x.is_dir()
+    )
+    names = sorted(file.relative_to(path).as_posix() for file in files)
+    if not (found := {x: path / x for x in names if "/." not in f"/{x}"}):
+        raise ValueError(
+            f"{path} holds no files for --axes {n_axes}. Expected .npy, .npz or .mat, "
+            "or for volumes .tif."
+        )
+    return found
 
 
 def pair_names(
@@ -121,15 +144,16 @@ def write_each(
     force: bool,
     inputs: list[Path],
     progress: bool | None,
+    n_axes: int = 2,
 ) -> tuple[dict[str, Any], int]:
     """Make and write the images of each file. Return a report and the exit status."""
     output, counts = StackWriter(path, folder_format, names, inputs), []
 
     def write(name: str) -> None:
         stacks = make(name)
-        count = sum(len(stack.pixels) for stack in stacks)
+        count = sum(len(stack.images) for stack in stacks)
         # The images of an array have no names of their own.
-        is_array = count > 1 and name.lower().endswith(ARRAY_SUFFIXES)
+        is_array = n_axes == 2 and count > 1 and name.lower().endswith(ARRAY_SUFFIXES)
         output.add("" if is_array else name, stacks)
         counts.append(count)
 
@@ -152,14 +176,17 @@ def check_output(output: Path, force: bool, inputs: Iterable[Path | None] = ()) 
         raise FileExistsError(f"{output} exists. Add --force to write over it.")
 
 
-def read_atoms(path: Path, patch_size: int | None, image: Any) -> SavedDictionary:
+def read_atoms(
+    path: Path, patch_size: int | tuple[int, ...] | None, image: Any, n_axes: int = 2
+) -> SavedDictionary:
     """Return the atoms of a file, checked against the patches of an image."""
-    size = (patch_size or 8,) * 2
+    size = patch_sides(patch_size, n_axes)
     if path.suffix.lower() == ".npy":
-        shape = size + image.shape[2:]
+        shape = size + image.shape[n_axes:]
         for stored in spc.io.list_variables(path).values():
             _check_length(path, math.prod(stored[1:]), shape)
-        atoms = spc.io.load_images(path, image_shape=shape, sample_axis=0)
+        layout: Any = {"image_shape": shape} if n_axes == 2 else {"n_axes": 1}
+        atoms = spc.io.load_images(path, sample_axis=0, **layout)
         return SavedDictionary([atom.ravel() for atom in atoms], size, False)
     codes, pipeline = spc.io.load_codes(path)
     parts = [pipeline, *pipeline.get_params().values()]
@@ -168,8 +195,8 @@ def read_atoms(path: Path, patch_size: int | None, image: Any) -> SavedDictionar
         raise ValueError(f"{path} holds no dictionary.")
     rows = holders[-1].components_
     if patch_size is None and isinstance(codes, spc.Patches):
-        size = codes.patch_shape[0], codes.patch_shape[1]
-    _check_length(path, rows.shape[1], size + image.shape[2:])
+        size = codes.patch_shape[:n_axes]
+    _check_length(path, rows.shape[1], size + image.shape[len(size) :])
     laplacian = any(isinstance(part, spc.LaplacianPreprocessor) for part in parts)
     return SavedDictionary(rows, size, laplacian)
 

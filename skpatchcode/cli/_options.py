@@ -22,6 +22,7 @@ _RENAMED = {
     "n_components": "atoms",
     "n_candidates": "candidates",
     "n_jobs": "jobs",
+    "n_axes": "axes",
 }
 
 
@@ -69,6 +70,19 @@ def parse_sizes(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
+def patch_sides(given: int | tuple[int, ...] | None, n_axes: int) -> tuple[int, ...]:
+    """Return a patch's side along each axis. By default it holds 64 values."""
+    sides = (
+        (given,) if isinstance(given, int) else given or (round(64 ** (1 / n_axes)),)
+    )
+    if len(sides) not in (1, n_axes):
+        raise typer.BadParameter(
+            f"expected one side, or one for each of --axes {n_axes}; got {len(sides)}.",
+            param_hint="--patch-size",
+        )
+    return sides * (n_axes // len(sides))
+
+
 def _default_progress(wanted: bool | None) -> bool:
     return sys.stderr.isatty() if wanted is None else wanted
 
@@ -108,6 +122,19 @@ Progress = Annotated[
 Seed = Annotated[int, option("Seeds the drawing of atoms.", min=0, max=2**32 - 1)]
 Jobs = Annotated[int | None, option("Threads.", show_default="all cores")]
 
+Axes = Annotated[
+    int, option("1 for signals, 2 for images, 3 for volumes.", "Input", min=1, max=3)
+]
+PatchSides = Annotated[
+    Any,
+    option(
+        "A patch's side, or one for each axis, such as 2x8x8.",
+        "Patches",
+        parser=parse_sizes,
+        metavar="SIDES",
+        show_default="64, 8 or 4 by --axes, or the dictionary's",
+    ),
+]
 PatchSize = Annotated[
     int | None,
     option("A patch's side.", "Patches", min=1, show_default="8, or the dictionary's"),

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby, islice
+from operator import lt
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import skpatchcode as spc
 
 from . import _options as o
-from ._messages import report
+from ._messages import print_problem, report
 from ._options import option
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ class RestoreOptions:
     source: o.Input
     output: o.ImageOutput
     folder_format: o.Format = None
-    patch_size: o.PatchSize = None
+    axes: o.Axes = 2
+    patch_size: o.PatchSides = None
     dictionary: o.SavedAtoms = None
     seed: o.Seed = 0
     jobs: o.Jobs = None
@@ -52,15 +54,31 @@ def denoise(
     """Remove noise from images. Each file is treated alone, and keeps its format."""
     from ._files import InputFiles
 
-    files, sigmas = InputFiles(options.source, reading, options.output), []
-    denoiser = spc.SparseDenoiser(sigma=sigma, stride=stride)
+    files = InputFiles(options.source, reading, options.output, options.axes)
+    denoiser, sigmas = spc.SparseDenoiser(sigma=sigma, stride=stride), []
+    unchanged: list[str] = []
 
     def make(name: str) -> list["Stack"]:
-        stacks = _restored(denoiser, files.read(name), options, len(files.names) == 1)
+        noisy = files.read(name)
+        stacks = _restored(denoiser, noisy, options, len(files.names) == 1)
         sigmas.append(denoiser.sigma_)
+        if all(map(_is_same, noisy, stacks)):
+            unchanged.append(name)
         return stacks
 
     results, status = _write(files.names, make, options, files.inputs)
+    if unchanged and sigma != 0:
+        which = (
+            f"{len(unchanged)} of {len(files.names)} files"
+            if unchanged[1:]
+            else unchanged[0]
+        )
+        advice = (
+            "Raise --sigma, which is in each file's units."
+            if sigma
+            else "No noise was found; if there is some, give its level as --sigma."
+        )
+        print_problem("warning", f"Nothing was removed from {which}. {advice}")
     report(results | {"sigma": median(sigmas)}, options.as_json)
     return status
 
@@ -69,9 +87,16 @@ def inpaint(
     mask: Annotated[
         Path | None,
         option(
-            "A picture or array that is non-zero where pixels are to be filled, or a "
-            "folder of them, named like the images.",
+            "A picture or array that marks the pixels to fill, such as white on black, "
+            "or a folder of them, named like the images.",
             show_default="NaN and no-data are filled",
+        ),
+    ] = None,
+    marks: Annotated[
+        Literal["light", "dark", "nonzero"] | None,
+        option(
+            "Which of the mask's pixels to fill. Opaque counts as light.",
+            show_default="those that stand out",
         ),
     ] = None,
     sigma: Annotated[
@@ -85,8 +110,8 @@ def inpaint(
     from ._files import InputFiles
     from ._masks import MaskFiles
 
-    files = InputFiles(options.source, reading, options.output)
-    masks, inpainter = MaskFiles(mask, files), spc.SparseInpainter(sigma=sigma)
+    files = InputFiles(options.source, reading, options.output, options.axes)
+    masks, inpainter = MaskFiles(mask, files, marks), spc.SparseInpainter(sigma=sigma)
 
     def make(name: str) -> list["Stack"]:
         holed = masks.apply(name, files.read(name))
@@ -95,6 +120,13 @@ def inpaint(
     results, status = _write(masks.names, make, options, files.inputs + masks.inputs)
     report(results, options.as_json)
     return status
+
+
+def _is_same(a: "Stack", b: "Stack") -> bool:
+    """Tell whether two stacks have the same values in the file's type."""
+    import numpy as np
+
+    return np.array_equal(a.as_stored().pixels, b.as_stored().pixels, equal_nan=True)
 
 
 def _write(
@@ -114,6 +146,7 @@ def _write(
         options.force,
         inputs,
         options.progress,
+        options.axes,
     )
 
 
@@ -126,30 +159,42 @@ def _restored(
     """Restore one file's images. Neighbours of one depth and colour share a fit."""
     from ._files import read_atoms
 
+    n_axes, size = options.axes, o.patch_sides(options.patch_size, options.axes)
     restorer.set_params(
-        patch_size=options.patch_size or 8,
+        patch_size=size,
         n_jobs=options.jobs,
         verbose=bool(options.progress) and is_only_file,
         random_state=options.seed,
     )
     restored = []
-    for _, run in groupby(stacks, lambda stack: (stack.dtype, stack.pixels.shape[3])):
+    for _, run in groupby(
+        stacks, lambda stack: (stack.dtype, stack.images[0].shape[n_axes:])
+    ):
         alike = list(run)
         images = [image for stack in alike for image in stack.images]
-        spc.io.check_image_path(options.output, images)
+        spc.io.check_image_path(options.output, images, n_axes=n_axes)
         if options.dictionary:
-            atoms = read_atoms(options.dictionary, options.patch_size, images[0])
+            atoms = read_atoms(
+                options.dictionary, options.patch_size, images[0], n_axes
+            )
             if atoms.laplacian:
                 raise ValueError(
                     f"The atoms in {options.dictionary} describe Laplacians, not "
                     "images. Encode without --laplacian."
                 )
             restorer.set_params(dictionary=atoms.rows, patch_size=atoms.patch_size)
+        elif n_axes != 2 and any(map(lt, images[0].shape, size)):
+            raise ValueError(
+                f"With --axes {n_axes}, the file holds {len(images)} of shape "
+                f"{images[0].shape}, too small for patches of {size}. Lower "
+                "--patch-size, or give an array's --sample-axis. The slices of a "
+                "volume must be in one file."
+            )
         if isinstance(restorer, spc.SparseDenoiser):
             results = iter(_denoise_around_nan(restorer, images))
         else:
             results = iter(restorer.fit_transform(images))
-        restored += [x.with_images(list(islice(results, len(x.pixels)))) for x in alike]
+        restored += [x.with_images(list(islice(results, len(x.images)))) for x in alike]
     return restored
 
 
