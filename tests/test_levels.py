@@ -6,8 +6,10 @@ import pytest
 from skimage import data
 from skimage.metrics import peak_signal_noise_ratio
 from skimage.transform import rescale
+from sklearn.base import clone
 
 from skpatchcode import (
+    CGSparseCoder,
     DCTDictionary,
     L1Dictionary,
     PatchChopper,
@@ -73,7 +75,13 @@ def dots(value):
             np.ptp(CAM[:, 300:]) / 255,
         ),
         (np.where(HOT, 65535, CAM * np.uint16(4)), 1023, 1020),
-        (np.where(HOT, 30000 + CAM * np.uint16(99), CAM * np.uint16(4)), 1023, 1020),
+        (np.select([HOT, CAM < 9], [-9999, -32768], CAM * 1.0), 255, 246),
+        (
+            np.pad(data.clock()[:100, :100] * 1.0, 14),
+            255,
+            data.clock()[:100, :100].max(),
+        ),
+        (np.arange(100).reshape(10, 10) % 6 * np.where(np.eye(10), 51, 1), 255, 255),
         (data.shepp_logan_phantom(), 1, 1),
     ],
 )
@@ -86,6 +94,27 @@ def test_white_and_the_range(image, white, width):
 def test_without_outliers_the_range_is_that_of_all_the_values():
     images = [np.random.default_rng(0).normal(size=(n, 400)) for n in (3, 500)]
     assert value_range(images) == (min(map(np.min, images)), max(map(np.max, images)))
+
+
+def test_a_small_bright_object_is_not_extreme():
+    image = np.random.default_rng(0).normal(100, 3, (128, 128))
+    image[60:70, 60:70] += 1000
+    assert value_range([image]) == (image.min(), image.max())
+
+
+@pytest.mark.parametrize(
+    ("step", "level"),
+    [
+        (SoftThresholdEncoder(DCTDictionary(None)), "alpha_"),
+        (CGSparseCoder(DCTDictionary(None)), "l1_penalty_"),
+        (L1Dictionary(32, max_iter=1, init=DCTDictionary(32)), "l1_penalty_"),
+    ],
+)
+def test_many_hot_pixels_set_no_threshold(step, level):
+    def chosen(image):
+        return getattr(clone(step).fit(PatchChopper().transform([image])), level)
+
+    assert chosen(np.where(HOT, 65535.0, CAM)) == pytest.approx(chosen(CAM), rel=0.1)
 
 
 def test_one_pixel_does_not_darken_a_picture():

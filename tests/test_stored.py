@@ -5,7 +5,10 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+from skimage import data
 from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline, make_union
 
 import skpatchcode
 from skpatchcode import interest
@@ -107,3 +110,21 @@ def test_a_file_of_codes_decodes_to_the_same_values(name):
     codes, pipeline = load_codes(FOLDER / f"{name}.spc", dictionary=atoms)
     decoded = pipeline.inverse_transform(codes)
     np.testing.assert_allclose(decoded, DECODED[name], atol=1e-3)
+
+
+def test_nested_pipelines_are_upgraded(tmp_path):
+    pair, X, codes, _ = joblib.load(FOLDER / "estimators.joblib")["matrix, ksvd, omp"]
+    nested = [
+        make_pipeline(pair[:1], "passthrough", pair[1:]),
+        make_pipeline(make_union(pair)),
+        make_pipeline(FrozenEstimator(pair)),
+    ]
+    joblib.dump(nested, tmp_path / "old")
+    for pipeline in load_old_pickle(tmp_path / "old"):
+        assert_same(pipeline.transform(X), codes, 1e-7)
+
+
+def test_a_file_without_an_encoder_still_encodes():
+    codes, pipeline = load_codes(FOLDER / "no_encoder.spc")
+    again = pipeline.transform(data.camera()[100:148, 200:224].reshape(2, 24, 24) / 1.0)
+    assert_same(again, codes, 1e-7)

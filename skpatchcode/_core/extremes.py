@@ -8,16 +8,15 @@ import math
 
 import numpy as np
 
+from .._kernels.energy import known_energies
 from .images import Images
 from .patches import Patches
 
-# The share of the values at each end that may be faulty whatever they are, and the
-# share that may be if a gap sets them apart: the hot pixels of a poor sensor, and of a
-# long exposure.
-_TAIL, _DETACHED_TAIL = 0.001, 0.01
-# That gap is this many times as wide as the picture's range. Heights of up to 2,500 m
-# are that far from −9999, and 12 bits are farther from 65535.
-_GAP = 4
+# The share of the values at each end that may be faulty: a poor sensor's hot pixels.
+_TAIL = 0.001
+# A fill value lies this many times farther from the picture than the picture reaches
+# from zero. So black never is one, and 65535 is one beside 12 bits.
+_GAP = 8
 # Fewer values than this, a 4×4 patch, cannot show that one of them is extreme.
 _MIN_VALUES = 16
 MAX_SAMPLE = 2**13
@@ -50,7 +49,9 @@ def bulk(images: Images, tail: float = _TAIL) -> tuple[float, float]:
     """Return the ends of a sample of the values, less its tails and any fill value."""
     parts = as_parts(images)
     values = np.concatenate([sample(part, len(parts)) for part in parts], dtype=float)
-    values = _trim(np.sort(values[np.isfinite(values)]), tail)
+    values = np.sort(values[np.isfinite(values)])
+    count = math.ceil(tail * len(values)) if len(values) >= _MIN_VALUES else 0
+    values = values[count : len(values) - count]
     if not len(values):
         return 0.0, 0.0
     low, high = float(values[0]), float(values[-1])
@@ -59,15 +60,16 @@ def bulk(images: Images, tail: float = _TAIL) -> tuple[float, float]:
         if sum(np.isfinite(found).sum() for found in others) > 1:
             least, most = bulk(others)
             return min(low, least), max(high, most)
-    # A fill value may cover any share of a picture, so the two ends are set aside. They
-    # are compared loosely, since a patch's mean may have been taken off and put back.
-    is_end = np.isclose(values[:, None], [low, high], atol=0).any(axis=1)
-    core = _trim(values[~is_end], _DETACHED_TAIL)
-    if len(core) < _MIN_VALUES or len(np.unique(core)) < 3:  # As in line art.
+    # A fill value may cover any share of a picture, so each value counts once here. Few
+    # digits are compared, since a patch's mean may have been taken off and put back.
+    digits, powers = np.frexp(values)
+    distinct = np.unique(np.ldexp(np.round(digits * 4096), powers - 12))
+    if len(distinct) < 8:  # A drawing or a map of labels has no range to compare with.
         return low, high
-    gaps = np.flatnonzero(np.diff(values) > _GAP * np.ptp(core))
-    runs = np.split(values, gaps + 1)
-    return next((float(run[0]), float(run[-1])) for run in runs if run[-1] >= core[0])
+    least, most = distinct[2], distinct[-3]  # There may be two at either end.
+    gap = _GAP * (max(most, 0) - min(least, 0))
+    kept = values[(least - gap <= values) & (values <= most + gap)]
+    return float(kept[0]), float(kept[-1])
 
 
 def replace_extremes(plane: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -98,6 +100,16 @@ def ordinary_norm(X: np.ndarray | Patches) -> float:
     return math.sqrt(np.nansum(np.square(rows[some], dtype=float), axis=1).max())
 
 
+def ordinary_rows(X: np.ndarray | Patches) -> tuple[np.ndarray, float]:
+    """Return the rows of ordinary length, and how many values they stand for."""
+    rows = X.data if isinstance(X, Patches) else X
+    n_values = X.image_sizes.sum() if isinstance(X, Patches) else rows.size
+    is_long = known_energies(rows) > (2 * ordinary_norm(X)) ** 2
+    if not is_long.any():
+        return rows, n_values
+    return rows[~is_long], n_values * (1 - is_long.mean())
+
+
 def pixel_rows(X: np.ndarray | Patches, chosen: slice | np.ndarray) -> np.ndarray:
     """Return some rows of a matrix, or some patches with their means put back."""
     if not isinstance(X, Patches):
@@ -119,8 +131,3 @@ def sample(values: np.ndarray, n_parts: int) -> np.ndarray:
 def as_parts(images: Images) -> list[np.ndarray]:
     """Return the arrays that hold a set's values."""
     return [images] if isinstance(images, np.ndarray) else images
-
-
-def _trim(ordered: np.ndarray, share: float) -> np.ndarray:
-    count = math.ceil(share * len(ordered)) if len(ordered) >= _MIN_VALUES else 0
-    return ordered[count : len(ordered) - count]

@@ -136,6 +136,7 @@ class Patches:
         """Lay a grid-chopped image out as a dense ``(*grid, n_features)`` array."""
         if self.stride is None:
             raise ValueError("to_map needs patches on a grid: chop with method='grid'.")
+        refuse_unused_atoms(self)
         image = self[i]
         data = image.data.toarray() if sparse.issparse(image.data) else image.data
         return data.reshape(*(len(np.unique(at)) for at in image.positions.T), -1)

@@ -23,7 +23,7 @@ def calibrate(
     coder_at: Callable[[float], Coder],
     rows: np.ndarray,
     target_ratio: float | None,
-    n_values: int,
+    n_values: float,
     n_jobs: int | None = None,
     max_rows: int = 8192,
 ) -> float:

@@ -1,6 +1,7 @@
 """The paper's whole method as one pipeline."""
 
 from copy import copy
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -95,17 +96,14 @@ def make_codec(
 def join_dictionary(estimator: Any) -> Any:
     """Return a pipeline for matrices, with each dictionary step inside its encoder.
 
-    An encoder that is fitted stays so. Anything but a pipeline is returned as it is.
+    An encoder that is fitted stays so. Anything else is returned as it is.
     """
-    if not isinstance(estimator, Pipeline):
-        return estimator
-    joined = copy(estimator)
-    steps: list[tuple[str, Any]] = []
-    for name, step in estimator.steps:
-        match flatten_steps(steps[-1][1] if steps else None), step:
-            case [Dictionary() as before], Encoder(dictionary=None):
-                if not getattr(before, "patch_shape_in_", None):
-                    step = copy(step).set_params(dictionary=clone(steps.pop()[1]))
-        steps.append((name, join_dictionary(step)))
-    joined.steps = steps
-    return joined
+    given = flatten_steps(estimator, thaw=False)
+    steps: list[Any] = []
+    for before, step in pairwise([None, *given]):
+        match flatten_steps(before), step:
+            case [Dictionary() as source], Encoder(dictionary=None):
+                if not getattr(source, "patch_shape_in_", None):
+                    step = copy(step).set_params(dictionary=clone(steps.pop()))
+        steps.append(step)
+    return estimator if len(steps) == len(given) else make_pipeline(*steps)

@@ -9,28 +9,33 @@ made of that is this error.
 from typing import Any
 from weakref import WeakValueDictionary
 
+import joblib
+import numpy as np
 
-class Results:
-    """The matrices that one kind of step has returned, told apart by identity."""
-
-    def __init__(self) -> None:
-        self._by_id: WeakValueDictionary[int, Any] = WeakValueDictionary()
-
-    def add(self, matrix: Any) -> Any:
-        """Remember a result, and return it."""
-        self._by_id[id(matrix)] = matrix
-        return matrix
-
-    def refuse(self, X: Any) -> None:
-        """Raise if this is one of the results."""
-        if id(X) in self._by_id:
-            raise ValueError(
-                "On a matrix, a dictionary step gives codes, so an encoder cannot "
-                "follow it. Pass it to the encoder instead, as in "
-                "OMPEncoder(dictionary=KSVDDictionary()). To keep a stored pipeline "
-                "of the two, open it with skpatchcode.io.load_old_pickle."
-            )
+#: Results by their ``id``: those of dictionary steps, and what encoders have decoded.
+dictionary_codes: WeakValueDictionary[object, Any] = WeakValueDictionary()
+decoded_rows: WeakValueDictionary[object, Any] = WeakValueDictionary()
+#: A pipeline's cache returns copies, so its steps are remembered by their codes' hash.
+unpickled_steps: WeakValueDictionary[object, Any] = WeakValueDictionary()
 
 
-#: An encoder must not code these, and a dictionary step must not decode those.
-dictionary_codes, decoded_rows = Results(), Results()
+def remember(results: WeakValueDictionary[object, Any], matrix: Any) -> Any:
+    """Add a matrix to some results, and return it."""
+    results[id(matrix)] = matrix
+    return matrix
+
+
+def hash_rows(matrix: Any) -> str:
+    """Return a hash of an array's or a frame's length and first rows."""
+    return joblib.hash((len(matrix), np.asarray(matrix[:64]).tobytes()))
+
+
+def refuse(results: WeakValueDictionary[object, Any], key: object) -> None:
+    """Raise if the results have this key."""
+    if key in results:
+        raise ValueError(
+            "On a matrix, a dictionary step gives codes, so an encoder cannot follow "
+            "it. Pass it to the encoder instead, as in "
+            "OMPEncoder(dictionary=KSVDDictionary()). To keep a stored pipeline of the "
+            "two, open it with skpatchcode.io.load_old_pickle."
+        )

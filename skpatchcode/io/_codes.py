@@ -15,7 +15,6 @@ from .._core.matrices import to_sparse
 from .._core.patches import Patches, refuse_unused_atoms
 from .._core.pipelines import find_step
 from .._core.values import check_finite_rows, float_dtype
-from .._steps.codec import join_dictionary
 from .._steps.encoders.base import Encoder
 from .._steps.per_patch import PerPatch
 from .._steps.rows import RowsToImages
@@ -29,6 +28,7 @@ from ._containers import (
     open_container,
     write_container,
 )
+from ._old_pickles import mend_pipeline
 from ._tree import Packer, unpack
 
 # The name by which a pipeline refers to atoms that are not among the file's arrays.
@@ -213,7 +213,7 @@ def _build(
         return atoms if name == _ATOMS and atoms is not None else read_array(name)
 
     codes, pipeline = (unpack(header[key], read) for key in ("codes", "pipeline"))
-    pipeline = join_dictionary(pipeline)  # Older files have the two in a row.
+    pipeline = mend_pipeline(pipeline)
     if vectorizer := find_step(pipeline, PatchVectorizer):
         vectorizer.layout_ = _restore_mark(vectorizer.layout_, pipeline)
     if isinstance(codes, Patches):

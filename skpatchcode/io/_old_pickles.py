@@ -144,17 +144,19 @@ def _upgrade(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_upgrade, value))
     if isinstance(value, Pipeline):
-        return _mend(join_dictionary(value)) if value.__sklearn_is_fitted__() else value
+        for step in flatten_steps(value, thaw=False):
+            _upgrade(step)
+        return mend_pipeline(value) if value.__sklearn_is_fitted__() else value
     if isinstance(value, dict | BaseEstimator) and not isinstance(value, PerPatch):
         parts = value if isinstance(value, dict) else vars(value)
         parts.update({key: _upgrade(part) for key, part in parts.items()})
     return value
 
 
-def _mend(pipeline: Pipeline) -> Pipeline:
-    """Add an encoder after each dictionary step that coded ``Patches`` by itself."""
-    after = None
-    for i, (name, step) in reversed(list(enumerate(pipeline.steps))):
+def mend_pipeline(pipeline: Any) -> Any:
+    """Join a matrix's dictionary to its encoder, and give that of ``Patches`` one."""
+    pipeline, after = join_dictionary(pipeline), None
+    for i, (name, step) in reversed(list(enumerate(getattr(pipeline, "steps", [])))):
         own = flatten_steps(step)
         is_last = own and isinstance(own[-1], Dictionary)
         took_patches = is_last and getattr(own[-1], "patch_shape_in_", None)

@@ -118,11 +118,12 @@ def _has_series(tiff: TiffFile, path: Path) -> bool:
     """Tell whether tifffile's series can be relied on.
 
     Without metadata it reorders pages, and takes any half-size one for a reduced level.
+    Tiled pages that are halved twice over are no coincidence.
     """
     if any(getattr(tiff, f"is_{kind}") for kind in _DESCRIBED):
         return tiff.series[0].kind in _DESCRIBED
     if tiff.pages.first.is_tiled:
-        return len(tiff.series) == 1 and tiff.series[0].is_pyramidal
+        return len(tiff.series) == 1 and len(tiff.series[0].levels) > 2
     is_stack = len(tiff.pages) > 2 and tiff.pages.first.is_contiguous
     return is_stack and tiff.is_uniform and _are_alike(tiff.series[0], path)
 

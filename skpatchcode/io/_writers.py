@@ -93,6 +93,10 @@ def check_format(path: Path, stacks: list[Stack]) -> None:
         )
     if suffix in (".npy", ".npz") and not _are_alike(stacks):
         raise _mixed_sizes(path)
+    if suffix in _PILLOW and any(
+        stack.missing is not None and stack.missing.any() for stack in stacks
+    ):
+        raise ValueError(f"{path} cannot mark the no-data pixels. Write .tif or .npy.")
     if suffix in _PILLOW and stacks and not _is_one_picture(stacks):
         raise ValueError(
             f"{path} can hold one grey or RGB image; got "

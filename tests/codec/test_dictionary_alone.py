@@ -110,7 +110,6 @@ def test_patches_take_the_atoms_to_an_encoder(step, monkeypatch):
     handed = step.fit_transform(patches)
     assert_array_equal(handed.atoms, step.components_)
     assert_same(replace(handed, atoms=None), patches)
-    assert_same(step.inverse_transform(handed), patches)
     expected = OMPEncoder(step.components_).fit_transform(patches)
     assert_same(OMPEncoder().fit_transform(handed[1:]), expected[1:])
 
@@ -126,6 +125,8 @@ def test_patches_take_the_atoms_to_an_encoder(step, monkeypatch):
         lambda codec, _: storage_ratio(codec.transform(IMAGES)),
         lambda codec, _: bits_per_pixel(codec.transform(IMAGES)),
         lambda codec, _: code_rank(codec.transform(IMAGES)),
+        lambda codec, _: codec.inverse_transform(codec.transform(IMAGES)),
+        lambda codec, _: codec.transform(IMAGES).to_map(0),
         lambda codec, _: snr_scorer(codec, IMAGES),
         lambda codec, _: evaluate_codec(codec, IMAGES),
         lambda codec, path: save_codes(path / "a.spc", codec.transform(IMAGES), codec),
@@ -149,17 +150,18 @@ def test_dask_gives_lazy_codes(step):
     )
 
 
-@pytest.mark.parametrize("form", ["default", "pandas", "dask", "cached"])
+@pytest.mark.parametrize(
+    "form", ["default", "pandas", "dask", "cached", "cached pandas"]
+)
 def test_an_encoder_never_codes_the_codes(step, form, tmp_path):
     rows = pytest.importorskip("dask.array").from_array(X) if form == "dask" else FRAME
     encoder = SoftThresholdEncoder(alpha=1, sparse_output=False)
-    memory = str(tmp_path) if form == "cached" else None
+    memory = str(tmp_path) if "cached" in form else None
     model = make_pipeline(step, "passthrough", encoder, memory=memory)
-    with (
-        config_context(transform_output="pandas" if form == "pandas" else "default"),
-        pytest.raises(ValueError, match="dictionary="),
-    ):
-        model.fit(rows)
+    with config_context(transform_output="pandas" if "pandas" in form else "default"):
+        for _ in range(2):  # The second time, any cache is warm.
+            with pytest.raises(ValueError, match="dictionary="):
+                model.fit(rows)
 
 
 def test_decoding_does_not_depend_on_where_an_array_came_from():
@@ -179,7 +181,8 @@ def test_decoding_does_not_depend_on_where_an_array_came_from():
 
 def test_inside_our_own_steps_a_dictionary_may_precede_an_encoder(step):
     patches = PatchChopper().transform(IMAGES)
-    inner = PerPatch(make_pipeline(step, OMPEncoder())).fit(patches)
+    inner = PerPatch(make_pipeline(make_pipeline(step), "passthrough", OMPEncoder()))
+    inner.fit(patches)
     plain = OMPEncoder(clone(step)).fit(patches)
     codes = inner.transform(patches), plain.transform(patches)
     assert_same(codes[0], codes[1])

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 from skpatchcode.cli import main
-from skpatchcode.io import load_images
+from skpatchcode.io import load_images, read_stacks, save_images, write_stacks
 
 assert_same = partial(np.testing.assert_array_equal, strict=True)
 TILED = {"tile": (16, 16), "photometric": "rgb"}
@@ -111,6 +111,21 @@ def test_a_tiled_pyramid_is_its_full_level(path, noise, subifds, subfiletype):
         for step in 2, 4:
             tiff.write(scan[::step, ::step], subfiletype=subfiletype, **options)
     assert_same(load_images(path), scan[None])
+
+
+def test_a_tiled_page_of_half_the_size_is_kept(path, noise):
+    pages = [noise(128, 192, 3), noise(64, 96, 3)]
+    with tifffile.TiffWriter(path) as tiff:
+        for page in pages:
+            tiff.write(page, metadata=None, **TILED)
+    for image, page in zip(load_images(path), pages, strict=True):
+        assert_same(image, page)
+
+
+def test_no_data_is_not_written_as_black(path, tmp_path):
+    save_images(path, [np.where(np.eye(9), np.nan, 5)], dtype="i2", nodata=-9999)
+    with pytest.raises(ValueError, match="cannot mark the no-data"):
+        write_stacks(tmp_path / "a.png", read_stacks(path))
 
 
 @pytest.mark.parametrize("kind", [{"ome": True}, {}])

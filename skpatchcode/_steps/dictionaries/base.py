@@ -13,7 +13,7 @@ from ..._solvers.atoms import Atoms
 from ..._solvers.blocks import decode_all, encode_all
 from ..._solvers.coder import Coder
 from ..._solvers.omp import omp_coder
-from ..neighbours import decoded_rows, dictionary_codes
+from .. import neighbours
 
 
 class Dictionary(CodingStep, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -26,21 +26,30 @@ class Dictionary(CodingStep, auto_wrap_output_keys=None):  # type: ignore[call-a
         """Return a matrix's dense codes, or ``Patches`` with atoms for an encoder."""
         check_is_fitted(self)
         if not isinstance(X, Patches):
-            return dictionary_codes.add(super().transform(X))
+            return neighbours.remember(
+                neighbours.dictionary_codes, super().transform(X)
+            )
         refuse_unused_atoms(X)
         self._check_input(X, reset=False)
         return copy_with(X, atoms=self.components_.copy())
 
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, then transform the same samples."""
+        result = super().fit_transform(X, y)
+        if not (isinstance(X, Patches) or is_dask(X)):
+            self.codes_hash_ = neighbours.hash_rows(result)
+        return result
+
     def inverse_transform(self, X: Any) -> Any:
-        """Rebuild signals from codes. ``Patches`` of pixels only lose their atoms."""
+        """Rebuild signals from codes. What an encoder has decoded passes through."""
         check_is_fitted(self)
-        decoded_rows.refuse(X)
+        neighbours.refuse(neighbours.decoded_rows, id(X))
         if is_dask(X):
             return map_chunks(self, "_decode", X, (self.n_features_in_,))
         if not isinstance(X, Patches):
             return self._decode(X)
         if not X.is_coded:
-            return copy_with(check_patches(X, self, coded=False), atoms=None)
+            return check_patches(X, self)
         mark = check_patches(X, self).check_mark(self.get_coder(X.data.dtype).mark)
         return copy_with(X, data=self._decode(X.data), is_coded=False, mark=mark)
 
@@ -65,3 +74,8 @@ class Dictionary(CodingStep, auto_wrap_output_keys=None):  # type: ignore[call-a
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "codes_hash_" in state:
+            neighbours.unpickled_steps[state["codes_hash_"]] = self

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..._core.extremes import ordinary_rows
 from ..._core.parameters import Seed, check_flag, check_real
 from ..._core.patches import Patches
 from ..._core.scale import check_scale, measure_scale
@@ -114,6 +115,7 @@ class L1Dictionary(Learner):
         penalty = self.l1_penalty
         if penalty is None:
             coder_at = partial(self._lasso, atoms)
+            rows, _ = ordinary_rows(X if isinstance(X, Patches) else rows)
             penalty = calibrate(coder_at, rows, None, rows.size, self.n_jobs, 512)
         self.l1_penalty_ = float(penalty)
 

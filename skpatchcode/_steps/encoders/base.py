@@ -28,7 +28,14 @@ from ..dictionaries.sources import (
     find_atoms,
     warn_if_fitted,
 )
-from ..neighbours import decoded_rows, dictionary_codes
+from ..neighbours import (
+    decoded_rows,
+    dictionary_codes,
+    hash_rows,
+    refuse,
+    remember,
+    unpickled_steps,
+)
 
 CoderT = TypeVar("CoderT", bound=Coder)
 
@@ -84,13 +91,15 @@ class Encoder(CodingStep, ABC, Generic[CoderT]):
         if is_dask(X):
             check_codes(shape_only(X)[:1], self._n_features_out)
             shape = (self.n_features_in_,)
-            return decoded_rows.add(map_chunks(self, "inverse_transform", X, shape))
+            return remember(
+                decoded_rows, map_chunks(self, "inverse_transform", X, shape)
+            )
         if isinstance(X, Patches):
             patches = check_patches(X, self, coded=True)
             rows = self._decode(patches.data)
             mark = patches.check_mark(self.get_coder().mark)
             return copy_with(patches, data=rows, is_coded=False, mark=mark)
-        return decoded_rows.add(self._decode(X))
+        return remember(decoded_rows, self._decode(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the codes. The names of a dictionary step's codes are passed over."""
@@ -129,9 +138,11 @@ class Encoder(CodingStep, ABC, Generic[CoderT]):
             learns_atoms = self.dictionary is None or hasattr(self.dictionary, "fit")
             n_needed = None if learns_atoms or self._learns_from_rows else 1
             X = on_host(tensors.read_rows(X)[:n_needed])
-        dictionary_codes.refuse(X)
+        refuse(dictionary_codes, id(X))
         patches = X if isinstance(X, Patches) else None
         rows = self._check_input(X, reset=True)
+        if unpickled_steps and patches is None:
+            refuse(unpickled_steps, hash_rows(rows))
         source = rows if patches is None else patches
         dictionary = on_host(self.dictionary)
         self.components_ = find_atoms(
@@ -165,7 +176,7 @@ class Encoder(CodingStep, ABC, Generic[CoderT]):
     def _transform(self, X: Any) -> Any:
         self._check_fitted()
         self._check_parameters()  # They may have been set since fit.
-        dictionary_codes.refuse(X)
+        refuse(dictionary_codes, id(X))
         atoms = X.atoms if isinstance(X, Patches) else None
         if atoms is not None and not np.array_equal(atoms, self.components_):
             raise ValueError(
@@ -251,8 +262,3 @@ def warn_unfinished(encoder: object, n_unfinished: int, n_rows: int) -> None:
             max_iter=getattr(encoder, "max_iter", None),
         )
         warnings.warn(problem.as_warning(ConvergenceWarning), stacklevel=4)
-
-
-def count_values(rows: np.ndarray, patches: Patches | None) -> int:
-    """Return what a compression ratio is a share of: the images' values, or rows'."""
-    return rows.size if patches is None else int(patches.image_sizes.sum())

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from ..._core.errors import ParameterError
+from ..._core.extremes import ordinary_rows
 from ..._core.parameters import (
     Seed,
     check_exclusive,
@@ -19,7 +20,7 @@ from ..._solvers.blocks import encode_all
 from ..._solvers.calibration import calibrate
 from ..._solvers.lasso import VARIANTS, LassoCoder
 from ..dictionaries.sources import AtomSource, Cache
-from .base import Encoder, count_values
+from .base import Encoder
 
 
 class CGSparseCoder(Encoder[LassoCoder]):
@@ -162,11 +163,12 @@ class CGSparseCoder(Encoder[LassoCoder]):
             # Without dumping, the paper's codes are dense at any useful penalty.
             keeps_variant = self.target_ratio is not None or self.dumping_factor > 0
             variant = self.variant if keeps_variant else "orthant"
+            rows, n_values = ordinary_rows(patches or rows)
             self.l1_penalty_ = calibrate(
                 partial(self._lasso, atoms, variant),
                 rows,
                 self.target_ratio,
-                count_values(rows, patches),
+                n_values,
                 self.n_jobs,
                 max_rows=8192 if variant == "orthant" else 512,
             )

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from ..._core.extremes import ordinary_rows
 from ..._core.parameters import Seed, check_exclusive, check_flag, check_real
 from ..._core.patches import Patches
 from ..._solvers.atoms import Atoms
 from ..._solvers.calibration import calibrate
 from ..._solvers.threshold import ThresholdCoder
 from ..dictionaries.sources import AtomSource, Cache
-from .base import Encoder, count_values
+from .base import Encoder
 
 
 class SoftThresholdEncoder(Encoder[ThresholdCoder]):
@@ -96,7 +97,8 @@ class SoftThresholdEncoder(Encoder[ThresholdCoder]):
             return ThresholdCoder(atoms, alpha, bool(self.split_sign)).on(self.device)
 
         if self.alpha is None:
-            ratio, n_values = self.target_ratio, count_values(rows, patches)
+            rows, n_values = ordinary_rows(patches or rows)
+            ratio = self.target_ratio
             self.alpha_ = calibrate(coder_at, rows, ratio, n_values, self.n_jobs)
         else:
             self.alpha_ = coder_at(float(self.alpha)).alpha
