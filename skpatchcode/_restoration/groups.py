@@ -13,7 +13,7 @@ from .._core.threads import split, thread_map
 from .._kernels.lanes import padded
 from .._tiling.grid import Size, grid_corners
 from .matching import RUNS, find_nearest
-from .ridge import add_noise_estimates
+from .ridge import PIECE, add_noise_estimates, make_scratch
 
 #: How far a patch's group is sought, per number of axes: a thousand places or so.
 SEARCH_RADIUS = {1: 480, 2: 15, 3: 5}
@@ -55,28 +55,43 @@ def group_pass(
     steps = _offsets([range(side) for side in size], framed).astype(np.uintp)
     every_step = np.add.outer(np.arange(0, planes[2].size, planes.shape[2]), steps)
     every_step = every_step.ravel().astype(np.uintp)
+    starts = np.flatnonzero(np.arange(len(steps)) % size[-1] % PIECE == 0)
+    pieces = np.column_stack([steps[starts].astype(int), starts, [*starts[1:], len(steps)]])
     shifts, bias = _search_window(radius, framed)
     places = np.ravel_multi_index(tuple(corners.T + radius), framed)
 
     def denoise(part: slice) -> tuple[slice, np.ndarray]:
         members = np.empty((len(places[part]), group_size), np.intp)
         find_nearest(planes[2].ravel(), every_step, shifts, bias, places[part], members)
-        span = slice(members.min(), members.max() + int(steps[-1]) + 1)
+        span = slice(members.min(), members.max() + int(steps[-1]) + PIECE)
         members -= span.start
         sums = np.zeros((2, len(colours), span.stop - span.start), np.float32)
+        scratch = make_scratch(group_size, len(steps))
         for c in range(len(colours)):
+            images = planes[:2, c, span]
             add_noise_estimates(
-                *planes[:2, c, span], steps, members, float(variance), *sums[:, c]
+                *images, pieces, members, float(variance), *sums[:, c], scratch
             )
         return span, sums
 
-    totals = np.zeros((2, len(colours), length), np.float32)
+    totals = np.zeros((2, len(colours), length + PIECE), np.float32)
     work = len(colours) * group_size**2 * (2 * len(steps) + group_size)
     for span, sums in thread_map(denoise, split(len(places), work), n_jobs):
         totals[..., span] += sums
-    noise, weights = (total.reshape(-1, *framed)[inside] for total in totals)
+    noise, weights = (total[:, :length].reshape(-1, *framed)[inside] for total in totals)
+    for axis, side in enumerate(size, 1):
+        weights = _spread(weights, axis, side)
     np.divide(noise, weights, out=noise, where=weights > 0)
     return noisy - np.einsum("kc,k...->...c", colours, noise)
+
+
+def _spread(weights: np.ndarray, axis: int, side: int) -> np.ndarray:
+    """Sum along an axis the weights of the corners whose patches cover each pixel."""
+    sums = weights.copy()
+    ahead, corners = np.moveaxis(sums, axis, 0), np.moveaxis(weights, axis, 0)
+    for shift in range(1, side):
+        ahead[shift:] += corners[:-shift]
+    return sums
 
 
 def overlapping_stride(size: Size, overlap: float) -> np.ndarray:

@@ -6,43 +6,77 @@ group's centred patches of n values as the rows of Y, and those of a pilot estim
 the rows of X, the noise in Y is taken to be nσ²(XXᵀ + nσ²I)⁻¹Y.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .._kernels.jit import inline, kernel
-from .._kernels.lanes import load, store, width
+from .._kernels.jit import aligned_empty, inline, kernel
+from .._kernels.lanes import (
+    fill,
+    lane_numbers,
+    load,
+    load_line,
+    padded,
+    store,
+    total,
+    where,
+    width,
+)
 from .._kernels.products import TILE, tile_products
 
+#: Patches are read and written in pieces of this many values of one line.
+PIECE = 8
 # The pivots that the inversion eliminates at once, by a matrix product.
 _PIVOTS = 8
 # This share of its trace goes on the diagonal, so that float32 can invert any matrix.
 _LOADING = 1e-6
 
 
+class RidgeScratch(NamedTuple):
+    """Room for one group's matrices, each enlarged to whole tiles and vectors."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    matrix: np.ndarray
+    noise: np.ndarray
+    factors: np.ndarray
+    pivots: np.ndarray
+
+
+def make_scratch(count: int, length: int) -> RidgeScratch:
+    """Return room for a group of so many patches of this length."""
+    shapes = [(count, length), (length, count), (count, count), (count, length)]
+    arrays = []
+    for n_rows, n_columns in [*shapes, (count, _PIVOTS), (_PIVOTS, count)]:
+        shape = n_rows + TILE - n_rows % TILE, padded(n_columns, np.float32)
+        arrays.append(aligned_empty(shape, np.float32))
+        arrays[-1][:] = 0
+    return RidgeScratch(*arrays)
+
+
 @kernel
 def add_noise_estimates(
     noisy: np.ndarray,
     pilot: np.ndarray,
-    steps: np.ndarray,
+    pieces: np.ndarray,
     members: np.ndarray,
     variance: float,
     sums: np.ndarray,
     weights: np.ndarray,
+    scratch: RidgeScratch,
 ) -> None:
-    """Add each member's weighted noise to ``sums``, and its weight to ``weights``.
+    """Add each member's weighted noise to ``sums``, and its weight at its corner.
 
-    All four images are flat, and a patch is ``image[member + steps]``.
+    All four images are flat. Each row of ``pieces`` has a piece's distance from the
+    patch's corner in the image, and where it starts and stops in the flattened patch.
     """
-    count, length, ridge = members.shape[1], len(steps), len(steps) * variance
-    rows, columns = _room(count, length, noisy), _room(length, count, noisy)
-    matrix, noise = _room(count, count, noisy), _room(count, length, noisy)
-    factors, pivots = _room(count, _PIVOTS, noisy), _room(_PIVOTS, count, noisy)
+    rows, columns, matrix, noise, factors, pivots = scratch
+    count, length = members.shape[1], pieces[-1, 2]
+    ridge, flat_rows, flat_noise = length * variance, rows.ravel(), noise.ravel()
     for group in members:
-        _gather_centred(pilot, steps, group, rows)
-        for i in range(count):
-            for f in range(length):
-                columns[f, i] = rows[i, f]
-        _clear(matrix)
-        _add_product(rows[:count], columns[:length], matrix)
+        _gather_centred(pilot, pieces, group, rows, flat_rows)
+        _transpose(rows[:count], columns[:length])
+        _multiply(rows[:count], columns[:length], matrix)
         diagonal = ridge
         for i in range(count):
             diagonal += _LOADING * matrix[i, i]
@@ -50,40 +84,30 @@ def add_noise_estimates(
             matrix[i, i] += diagonal
         _invert(matrix, count, factors, pivots)
 
-        _gather_centred(noisy, steps, group, rows)
-        _clear(noise)
-        _add_product(matrix[:count], rows[:count], noise)
+        _gather_centred(noisy, pieces, group, rows, flat_rows)
+        _multiply(matrix[:count], rows[:count], noise)
         for i in range(count):
             weight = _weight(matrix[i, :count], i, ridge, ridge / diagonal / count)
-            factor = np.float32(weight * ridge)
-            own_sums, own_weights = sums[group[i] :], weights[group[i] :]
-            for f in range(length):
-                own_sums[steps[f]] += factor * noise[i, f]
-                own_weights[steps[f]] += weight
-
-
-@kernel
-def _room(n_rows: int, n_columns: int, like: np.ndarray) -> np.ndarray:
-    """Return a matrix of zeros, enlarged to whole tiles and runs."""
-    shape = n_rows + -n_rows % TILE, n_columns + -n_columns % width(like)
-    return np.zeros(shape, np.float32)
-
-
-@inline
-def _clear(matrix: np.ndarray) -> None:
-    for i in range(len(matrix)):
-        for at in range(0, matrix.shape[1], width(matrix)):
-            store(matrix, (i, at), 0)
+            weights[group[i]] += weight
+            for k in range(len(pieces)):
+                place, start = group[i] + pieces[k, 0], pieces[k, 1]
+                own = load_line(flat_noise, i * noise.shape[1] + start)
+                own = where(lane_numbers(own) < pieces[k, 2] - start, own, 0)
+                store(sums, place, load_line(sums, place) + own * (weight * ridge))
 
 
 @inline
 def _gather_centred(
-    image: np.ndarray, steps: np.ndarray, group: np.ndarray, rows: np.ndarray
+    image: np.ndarray,
+    pieces: np.ndarray,
+    group: np.ndarray,
+    rows: np.ndarray,
+    flat_rows: np.ndarray,
 ) -> None:
     for i in range(len(group)):
-        patch = image[group[i] :]
-        for f in range(len(steps)):
-            rows[i, f] = patch[steps[f]]
+        for k in range(len(pieces)):  # The next piece overwrites a short one's surplus.
+            piece = load_line(image, group[i] + pieces[k, 0])
+            store(flat_rows, i * rows.shape[1] + pieces[k, 1], piece)
     for at in range(0, rows.shape[1], width(rows)):
         mean = load(rows, (0, at))
         for i in range(1, len(group)):
@@ -91,6 +115,23 @@ def _gather_centred(
         mean = mean / len(group)
         for i in range(len(group)):
             store(rows, (i, at), load(rows, (i, at)) - mean)
+
+
+@inline
+def _transpose(rows: np.ndarray, columns: np.ndarray) -> None:
+    for f in range(len(columns)):
+        for i in range(len(rows)):
+            columns[np.uintp(f), np.uintp(i)] = rows[np.uintp(i), np.uintp(f)]
+
+
+@inline
+def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """Write ``left[:, :len(right)] @ right`` to ``out``, whose spare rows get junk."""
+    for at in range(0, right.shape[1], width(out)):
+        for i in range(0, len(left), TILE):
+            products = tile_products(left, i, right[:, at:])
+            for k in range(TILE):
+                store(out, (i + k, at), products[k])
 
 
 @inline
