@@ -18,7 +18,6 @@ from .._kernels.lanes import (
     load_line,
     padded,
     store,
-    total,
     where,
     width,
 )
@@ -27,7 +26,7 @@ from .._kernels.products import TILE, tile_products
 #: Patches are read and written in pieces of this many values of one line.
 PIECE = 8
 # The pivots that the inversion eliminates at once, by a matrix product.
-_PIVOTS = 8
+_PIVOTS = PIECE
 # This share of its trace goes on the diagonal, so that float32 can invert any matrix.
 _LOADING = 1e-6
 
@@ -154,10 +153,10 @@ def _invert(
         for p in range(size):
             for at in range(0, matrix.shape[1], width(matrix)):
                 store(pivots, (p, at), load(matrix, (first + p, at)))
-        _eliminate(pivots[:size], first)
+        _eliminate(pivots[:size], first, factors[0])
         for i in range(count):
-            for p in range(size):
-                factors[i, p], matrix[i, first + p] = -matrix[i, first + p], 0
+            store(factors, (i, 0), 0 - load_line(matrix, (i, first)))
+            store(matrix, (i, first), fill(load_line(matrix, (i, first)), 0))
         _add_product(factors[:count], pivots[:size], matrix)
         for p in range(size):
             for at in range(0, matrix.shape[1], width(matrix)):
@@ -165,20 +164,19 @@ def _invert(
 
 
 @inline
-def _eliminate(rows: np.ndarray, first: int) -> None:
+def _eliminate(rows: np.ndarray, first: int, factors: np.ndarray) -> None:
     """Make Gauss–Jordan steps among rows whose diagonal begins at column ``first``."""
     for p in range(len(rows)):
         scale = np.float32(1) / rows[p, first + p]
-        for at in range(0, rows.shape[1], width(rows)):
-            store(rows, (p, at), load(rows, (p, at)) * scale)
         for i in range(len(rows)):
-            if i != p:
-                factor = rows[i, first + p]
-                for at in range(0, rows.shape[1], width(rows)):
-                    rest = load(rows, (i, at)) - load(rows, (p, at)) * factor
-                    store(rows, (i, at), rest)
-                rows[i, first + p] = -factor * scale
-        rows[p, first + p] = scale
+            factors[i] = rows[i, first + p]
+        for at in range(0, rows.shape[1], width(rows)):
+            is_pivot = lane_numbers(rows) == first + p - at
+            own = where(is_pivot, 1, load(rows, (p, at))) * scale
+            for i in range(len(rows)):
+                rest = where(is_pivot, 0, load(rows, (i, at)))
+                store(rows, (i, at), rest - own * factors[i])
+            store(rows, (p, at), own)
 
 
 @inline
