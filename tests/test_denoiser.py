@@ -349,7 +349,6 @@ def test_bad_images():
     with pytest.raises(ValueError, match="but fit saw"):
         denoiser.fit([noisy]).transform([pair(colour=True)[0]])
     for value, name in [
-        (np.nan, "NaN"),
         (-np.inf, "infinity"),
         (1e200, "a value beyond"),
     ]:

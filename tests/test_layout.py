@@ -35,7 +35,7 @@ APP_EXCEPTIONS = {
     "io._atomic.replacing": "writes the CSV of points as safely as any image",
     "io._coded_files.check_codes_size": "refuses too large a folder before coding it",
     "io._codes.count_bytes": "sizes the trials of encode --bpp without writing them",
-    "io._fill.fill_missing": "serves the estimators that refuse NaN",
+    "_core.missing.fill_missing": "serves the background models that refuse NaN",
 }
 NAMEDTUPLE_MEMBERS = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
 

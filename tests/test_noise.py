@@ -9,10 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage import data
+from skimage.transform import downscale_local_mean, rescale
 from sklearn.datasets import load_digits
 
 from skpatchcode import DCTDictionary, NoiseModel, SparseDenoiser
-from skpatchcode._restoration.noise import NoiseWhitener
+from skpatchcode._restoration.estimation import related_channels
+from skpatchcode._restoration.spectra import sample_windows
+from skpatchcode._restoration.whitening import NoiseWhitener
 
 GREY = data.camera()[60:188, 160:288].astype(float)
 COLOUR = data.astronaut()[30:126, 130:226].astype(float)
@@ -173,7 +176,147 @@ def test_whitening_is_undone(gain):
     )
     pixels = random.uniform(-50, 300, (20, 30, 2))
     whitener = NoiseWhitener(model, [0, 1])
-    other = pixels + random.normal(0, 3, pixels.shape)
+    change = random.normal(0, 3, pixels.shape)
+    other = pixels + change - change.mean(axis=(0, 1))  # The total is always kept.
     result = whitener.apply(lambda _: whitener.whiten(other), pixels)
     # The unbiased inverse adds up to about a quarter of a count.
     assert_allclose(result, other, atol=0.28 * gain + 0.01)
+
+
+def gain(noisy, clean, **options):
+    """How many dB nearer to the clean image denoising brings the noisy one."""
+    return error(noisy, clean) - error(denoise(noisy, **options), clean)
+
+
+def blurred_noise(shape, sigma, width, axes=None):
+    noise = ndimage.gaussian_filter(white(np.zeros(shape)), width, axes=axes)
+    return noise * sigma / noise.std()
+
+
+def camera_noise(shape):
+    """Fine grain in brightness, and coarser blotches in colour."""
+    grain = blurred_noise(shape[:2], 4, 0.7)[..., None]
+    return grain + blurred_noise(shape, 2.5, 1.5, (0, 1))[::-1]
+
+
+def test_a_cameras_noise_is_found():
+    clean = rescale(COLOUR, 2, channel_axis=2)
+    noisy = (clean + camera_noise(clean.shape)).round()
+    model = noise_in(noisy)
+    assert_allclose(model.sigma, np.std(noisy - clean), rtol=0.3)
+    assert model.spectrum.shape == (8, 8, 3)
+    assert model.spectrum[1, 1, 0] > 20 * model.spectrum[7, 7, 0]
+    assert model.correlation[0, 1] > 0.5
+    assert gain(noisy, clean) > 2
+
+
+@pytest.mark.parametrize("width", [0.7, 1, 1.5])
+@pytest.mark.parametrize("kind", ["points", "speckle"])
+def test_dense_detail_is_kept(kind, width):
+    field = np.random.default_rng(1).random((256, 256))
+    marks = (
+        field < 0.05 if kind == "points" else ndimage.gaussian_filter(field, 1) > 0.5
+    )
+    clean = ndimage.gaussian_filter(marks * 1.0, width)
+    clean *= 255 / clean.max()
+    assert gain(white(clean, 2), clean) >= 0
+
+
+@pytest.mark.parametrize("factor", [2, 4, 8])
+@pytest.mark.parametrize("name", ["gravel", "grass", "brick"])
+def test_reduced_texture_is_kept(name, factor):
+    image = getattr(data, name)() * 1.0
+    for small in (rescale(image, 1 / factor), downscale_local_mean(image, factor)):
+        assert np.std(denoise(small) - small) < 0.05 * small.std()
+
+
+@pytest.mark.parametrize("hertz", [440, 3000, 6000, 12000, 19000, 23000])
+def test_a_tone_is_kept(hertz):
+    clean = np.sin(2 * np.pi * hertz / 48000 * np.arange(12000))
+    assert gain(white(clean, 0.01), clean, patch_size=(64,)) >= 0
+
+
+@pytest.mark.parametrize("shape", [(192, 192), (191, 189)])
+def test_a_mosaic_gains_what_its_four_planes_do(shape):
+    scene = data.astronaut()[20:, 120:] * [0.5, 1, 0.3] + 5
+    rows, columns = np.indices(shape)
+    clean = scene[rows, columns, rows % 2 + columns % 2]
+    noisy, apart = counts(clean), np.empty(shape)
+    for y, x in np.ndindex(2, 2):
+        apart[y::2, x::2] = denoise(noisy[y::2, x::2])
+    assert gain(noisy, clean) > max(3, error(noisy, clean) - error(apart, clean) - 0.2)
+
+
+def test_unrelated_channels_gain_what_each_does_alone():
+    scenes = data.camera(), data.moon(), data.coins(), data.cell()
+    clean = np.dstack([x[100:228, 150:278] / 255 for x in scenes]) * [2000, 5, 200, 10]
+    noisy = counts(clean)
+    together = denoise(noisy)
+    for c in range(4):
+        alone = error(denoise(noisy[..., c]), clean[..., c])
+        assert error(together[..., c], clean[..., c]) < alone + 0.3
+
+
+def test_clipped_noise_is_removed():
+    clean = data.astronaut()[300:428, 330:458]
+    assert gain(white(clean, 20).round().clip(0, 255), clean) > 4
+
+
+@pytest.mark.parametrize("mean", [0.1, 0.24, 1])
+def test_faint_counts_keep_their_total(mean):
+    clean = data.camera()[::2, ::2] * (mean / data.camera().mean())
+    noisy = counts(clean)
+    assert denoise(noisy).sum() == pytest.approx(noisy.sum(), rel=0.02)
+    assert gain(noisy, clean) > 10
+
+
+def test_speckle_goes_as_with_a_logarithm():
+    random = np.random.default_rng(0)
+    clean = np.kron(10 ** random.uniform(0, 2, (6, 6)), np.ones((32, 32)))
+    noisy = clean * random.gamma(4, 1 / 4, clean.shape)
+    # The logarithm of such noise has a mean of -0.130 and a deviation of 0.533.
+    oracle = np.exp(denoise(np.log(noisy), sigma=0.533) + 0.130)
+    assert error(denoise(noisy), clean) < error(oracle, clean) + 3
+    assert noise_in(noisy).curvature == pytest.approx(1 / 4, rel=0.25)
+
+
+@pytest.mark.parametrize("width", [0.7, 1, 2])
+@pytest.mark.parametrize("size", [(64,), (8, 8), (4, 4, 4)])
+def test_noise_that_is_blurred_along_one_axis_is_removed(size, width):
+    clean = {
+        1: 200 * np.sin(np.arange(20000) / 90) ** 5,
+        2: GREY,
+        3: 200 * ndimage.gaussian_filter(1.0 * (np.indices((48,) * 3).sum(0) > 70), 1),
+    }[len(size)]
+    noisy = clean + blurred_noise(clean.shape, 15, width, -1)
+    assert gain(noisy, clean, patch_size=size) > 4
+
+
+@pytest.mark.parametrize("sigma", [None, 15])
+@pytest.mark.parametrize("clean", [GREY, COLOUR])
+def test_missing_pixels_stay_missing_and_cost_little(clean, sigma):
+    noisy = white(clean)
+    missing = np.random.default_rng(1).random(clean.shape) < 0.005
+    missing[:20, :30] = True
+    denoiser = SparseDenoiser(sigma=sigma, max_patches=5000, random_state=0)
+    whole, holed = (
+        denoiser.fit_transform([x])[0]
+        for x in (noisy, np.where(missing, np.nan, noisy))
+    )
+    assert_array_equal(np.isnan(holed), missing)
+    assert denoiser.sigma_ == pytest.approx(15, rel=0.06)
+    known = clean[~missing]
+    assert error(holed[~missing], known) < error(whole[~missing], known) + 0.15
+
+
+@pytest.mark.parametrize("sigma", [None, 15])
+def test_an_image_that_is_all_missing_comes_back(sigma):
+    images = np.full((1, 20, 20), np.nan)
+    assert_array_equal(SparseDenoiser(sigma=sigma).fit_transform(images), images)
+
+
+def test_colour_noise_does_not_split_a_photograph_into_unrelated_channels():
+    stripes = np.random.default_rng(0).uniform(40, 120, (1, 12, 3))
+    clean = np.kron(stripes, np.ones((192, 16, 1)))
+    noisy = clean + blurred_noise(clean.shape, 5, 0.8, (0, 1))
+    assert len(related_channels(sample_windows(noisy))) == 1

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
@@ -131,10 +132,14 @@ class Restorer(ContainerTransformer, ABC):
     def _read(self, images: Images, i: int) -> np.ndarray:
         """Return an image once its values are checked, without copying it."""
         limit = MAX_MAGNITUDE[float_dtype(images[i].dtype)]
-        allow_nan = self.__sklearn_tags__().input_tags.allow_nan
-        if found := find_unsound(images[i][None], limit, allow_nan):
+        if found := find_unsound(images[i][None], limit, allow_nan=True):
             raise ParameterError("Image {index} contains {}.", found[1], index=i)
         return images[i]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
 
 def with_channels(image: np.ndarray, size: Size) -> np.ndarray:

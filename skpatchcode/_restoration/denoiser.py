@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
+from operator import is_not
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils import check_random_state
 from .._core.errors import ParameterError
 from .._core.extremes import value_range
 from .._core.images import check_layout
+from .._core.missing import fill_missing
 from .._core.parameters import (
     Seed,
     check_flag,
@@ -25,10 +27,13 @@ from .._tiling.grid import Area, Size
 from .._tiling.sampling import sample_patches
 from .base import Restore, Restorer, with_channels
 from .denoising import denoise, noise_norm
-from .estimation import estimate_noise
+from .estimation import estimate_noise, related_channels
 from .learning import count_patches, learn_atoms
-from .noise import RESOLUTION, NoiseModel, NoiseWhitener
+from .mosaics import is_mosaic, plane_order
+from .noise import RESOLUTION, NoiseModel
 from .sparse import make_coder
+from .spectra import sample_windows
+from .whitening import NoiseWhitener
 
 # The noisy pixel counts like this many patches, times the image's spread over sigma.
 _FIDELITY_WEIGHT = 0.7
@@ -67,7 +72,7 @@ class SparseDenoiser(Restorer):
         Whether to make the group passes. False gives Elad and Aharon's method.
     max_patches : int, default=None
         The most patches that ``fit`` samples for learning. None means 100,000, or
-        fewer if they hold more than ten million values.
+        fewer if they hold more than five million values.
     device : str, default="cpu"
         Where to code the patches; see :class:`OMPEncoder`.
     n_jobs : int, default=None
@@ -130,16 +135,21 @@ class SparseDenoiser(Restorer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Get the atoms, from a bounded sample of the images' patches."""
         images, size, shape = self._check_sample(X)
-        measured = range(0, len(images), math.ceil(len(images) / _MAX_MEASURED))
-        models = [
-            self._noise_in(with_channels(self._read(images, i), size)) for i in measured
-        ]
-        model = sorted(models, key=lambda each: each.mean_sigma)[len(models) // 2]
+        chosen = range(0, len(images), math.ceil(len(images) / _MAX_MEASURED))
+        given = [with_channels(self._read(images, i), size) for i in chosen]
+        measured = list(map(self._as_picture, given))
+        if any(map(is_not, measured, given)):
+            images = measured
+        models = sorted(map(self._noise_in, measured), key=lambda own: own.mean_sigma)
+        model = models[len(models) // 2]
         random = check_random_state(self.random_state)
         count = count_patches(self.dictionary, shape, self.max_patches)
-        rows, _ = sample_patches(images, size, (1,) * len(size), count, random)
+        rows, _ = sample_patches(images, size, (1,) * len(size), count, random, True)
+        if np.isnan(rows.min()):
+            is_whole = ~np.isnan(rows).any(axis=1)
+            rows = rows[is_whole] if is_whole.any() else np.zeros_like(rows[:1])
         # A hot pixel would claim an atom for each of its places in a patch.
-        patches = rows.clip(*value_range(images), out=rows).reshape(
+        patches = rows.clip(*value_range([rows]), out=rows).reshape(
             len(rows), *size, -1
         )
         n_noisy = math.prod(size) * int(np.count_nonzero(model.sigma))
@@ -166,11 +176,14 @@ class SparseDenoiser(Restorer):
         size, _ = self._check_parameters()
         images = check_layout(X, len(size))
         checked = (self._read(images, i) for i in range(len(images)))
-        return [estimate_noise(with_channels(image, size)) for image in checked]
+        return [estimate_noise(_unmosaicked(with_channels(x, size))) for x in checked]
 
     def estimate_sigma(self, X: Any) -> np.ndarray:
         """Return the standard deviations of those, averaged over noisy channels."""
         return np.array([model.mean_sigma for model in self.estimate_noise(X)])
+
+    def _as_picture(self, image: np.ndarray) -> np.ndarray:
+        return _unmosaicked(image) if self.sigma is None else image
 
     def _noise_in(self, image: np.ndarray) -> NoiseModel:
         if self.sigma is None:
@@ -179,10 +192,11 @@ class SparseDenoiser(Restorer):
         # Noise that dwarfs the picture takes all its detail, whatever the factor.
         sigma = min(self.sigma, (high - low) * RESOLUTION)
         is_noisy = [
-            sigma > (high - low) / RESOLUTION and plane.min() < plane.max()
+            sigma > (high - low) / RESOLUTION
+            and np.fmin.reduce(plane, None) < np.fmax.reduce(plane, None)
             for plane in np.moveaxis(image, -1, 0)
         ]
-        level = np.full(len(is_noisy), np.median(_thinned(image)))
+        level = np.full(len(is_noisy), _median(_thinned(image)))
         return NoiseModel(np.where(is_noisy, sigma, 0.0), level, np.zeros_like(level))
 
     def _planner(self) -> Callable[[np.ndarray], Restore]:
@@ -190,29 +204,43 @@ class SparseDenoiser(Restorer):
         coder_for = lru_cache(8)(partial(self._coder, size))
 
         def plan(image: np.ndarray) -> Restore:
-            model = self._noise_in(image)
-            if not (channels := np.flatnonzero(model.sigma).tolist()):
-                return lambda area: image[area]
+            picture = self._as_picture(image)
+            model = self._noise_in(picture)
+            groups = [np.arange(image.shape[-1])]
+            if self.sigma is None and np.count_nonzero(model.sigma) > 1:
+                groups = related_channels(sample_windows(image))
+            noisy = (group[model.sigma[group] > 0].tolist() for group in groups)
+            steps = [(own, remover(picture, model, own)) for own in noisy if own]
+
+            def restore(area: Area) -> np.ndarray:
+                pixels = image[area].astype(float)
+                order = ... if picture is image else plane_order(pixels.shape)
+                planes = pixels[order]
+                for channels, remove_noise in steps:
+                    known = planes[..., channels]
+                    result = remove_noise(fill_missing(known, len(size)))
+                    planes[..., channels] = np.where(np.isnan(known), np.nan, result)
+                pixels[order] = planes
+                return pixels
+
+            return restore if steps else image.__getitem__
+
+        def remover(
+            image: np.ndarray, model: NoiseModel, channels: list[int]
+        ) -> Callable[[np.ndarray], np.ndarray]:
             sample = _thinned(image)[..., channels]
-            spread = np.median(np.abs(sample - np.median(sample)))
+            spread = _median(np.abs(sample - _median(sample)))
             whitener = NoiseWhitener(model, channels)
             remove_white_noise = partial(
                 denoise,
                 coder=coder_for(whitener.noisy_share, *channels),
                 size=size,
                 stride=stride,
-                prior=_FIDELITY_WEIGHT * spread / model.mean_sigma,
+                prior=_FIDELITY_WEIGHT * spread / model.sigma[channels].mean(),
                 refine=self.refine,
                 n_jobs=self.n_jobs,
             )
-
-            def restore(area: Area) -> np.ndarray:
-                pixels = image[area].astype(float)
-                noisy = pixels[..., channels]
-                pixels[..., channels] = whitener.apply(remove_white_noise, noisy)
-                return pixels
-
-            return restore
+            return partial(whitener.apply, remove_white_noise)
 
         return plan
 
@@ -251,3 +279,12 @@ def _thinned(image: np.ndarray) -> np.ndarray:
     most = round(2 ** (14 / (image.ndim - 1)))
     steps = (slice(None, None, side // most + 1) for side in image.shape[:-1])
     return image[*steps].astype(float)
+
+
+def _median(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else 0.0
+
+
+def _unmosaicked(image: np.ndarray) -> np.ndarray:
+    return image[plane_order(image.shape)] if is_mosaic(image) else image

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 
 from .._core.threads import split, thread_map
-from .._kernels.lanes import padded
+from .._kernels.lanes import SHORT_BYTES, lane_count, padded
 from .._tiling.grid import Size, grid_corners
 from .matching import RUNS, find_nearest
 from .ridge import PIECE, add_noise_estimates, make_scratch
@@ -49,14 +49,16 @@ def group_pass(
     # The last run of candidates may reach past the frame.
     planes = np.full((3, len(colours), length + padded(1, np.float32)), np.inf, "f4")
     for plane, image in zip(planes, (noisy, pilot, guide), strict=True):
-        rotated = np.einsum("kc,...c->k...", colours, image)
+        rotated = np.einsum("kc,c...->k...", colours, np.moveaxis(image, -1, 0).copy())
         plane[:, :length].reshape(-1, *framed)[inside] = rotated
 
     steps = _offsets([range(side) for side in size], framed).astype(np.uintp)
     every_step = np.add.outer(np.arange(0, planes[2].size, planes.shape[2]), steps)
     every_step = every_step.ravel().astype(np.uintp)
     starts = np.flatnonzero(np.arange(len(steps)) % size[-1] % PIECE == 0)
-    pieces = np.column_stack([steps[starts].astype(int), starts, [*starts[1:], len(steps)]])
+    pieces = np.column_stack(
+        [steps[starts].astype(int), starts, [*starts[1:], len(steps)]]
+    )
     shifts, bias = _search_window(radius, framed)
     places = np.ravel_multi_index(tuple(corners.T + radius), framed)
 
@@ -78,11 +80,13 @@ def group_pass(
     work = len(colours) * group_size**2 * (2 * len(steps) + group_size)
     for span, sums in thread_map(denoise, split(len(places), work), n_jobs):
         totals[..., span] += sums
-    noise, weights = (total[:, :length].reshape(-1, *framed)[inside] for total in totals)
+    noise, weights = (
+        total[:, :length].reshape(-1, *framed)[inside] for total in totals
+    )
     for axis, side in enumerate(size, 1):
         weights = _spread(weights, axis, side)
     np.divide(noise, weights, out=noise, where=weights > 0)
-    return noisy - np.einsum("kc,k...->...c", colours, noise)
+    return noisy - np.moveaxis(np.einsum("kc,k...->c...", colours, noise), 0, -1)
 
 
 def _spread(weights: np.ndarray, axis: int, side: int) -> np.ndarray:
@@ -119,7 +123,7 @@ def _offsets(axes: Sequence[range], shape: Size) -> np.ndarray:
 
 def _search_window(radius: int, shape: Size) -> tuple[np.ndarray, np.ndarray]:
     """Return where runs of candidates begin, and infinity for their surplus lanes."""
-    side, lanes = 2 * radius + 1, padded(1, np.float32)
+    side, lanes = 2 * radius + 1, lane_count(np.float32, SHORT_BYTES)
     starts = range(0, side, lanes)
     shifts = _offsets([*[range(side)] * (len(shape) - 1), starts], shape)
     shifts -= np.ravel_multi_index([radius] * len(shape), shape)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
 from .._core.errors import ParameterError
 from .._core.extremes import replace_extremes, value_range
@@ -163,11 +163,6 @@ class SparseInpainter(Restorer):
                 index=i,
             )
         return images[i]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _middle(shape: Size, size: np.ndarray) -> Area:

@@ -31,7 +31,7 @@ def learns(dictionary: AtomSource) -> bool:
 
 def count_patches(dictionary: AtomSource, shape: Size, max_patches: int | None) -> int:
     """Return how many patches of this shape to sample."""
-    count = max_patches or min(100_000, 10**7 // math.prod(shape))
+    count = max_patches or min(100_000, 5 * 10**6 // math.prod(shape))
     return count if learns(dictionary) else 1
 
 

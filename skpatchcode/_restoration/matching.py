@@ -7,7 +7,7 @@ that leave it are infinitely far, and one kernel serves any number of axes.
 import numpy as np
 
 from .._kernels.jit import inline, kernel
-from .._kernels.lanes import bits, fill, load, lowest_bit, store, total, where
+from .._kernels.lanes import bits, fill, load_short, lowest_bit, store, total, where
 
 #: Runs of candidates that are compared at once, which hides the latency of their sums.
 RUNS = 4
@@ -48,16 +48,16 @@ def _compare(
     bias: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    s0, s1 = load(bias, (first, 0)), load(bias, (first + 1, 0))
-    s2, s3 = load(bias, (first + 2, 0)), load(bias, (first + 3, 0))
+    s0, s1 = load_short(bias, (first, 0)), load_short(bias, (first + 1, 0))
+    s2, s3 = load_short(bias, (first + 2, 0)), load_short(bias, (first + 3, 0))
     c0, c1 = image[corner + shifts[first] :], image[corner + shifts[first + 1] :]
     c2, c3 = image[corner + shifts[first + 2] :], image[corner + shifts[first + 3] :]
     reference = image[corner:]
     for f in range(len(steps)):
         step = steps[f]
         value = reference[step]
-        d0, d1 = load(c0, step) - value, load(c1, step) - value
-        d2, d3 = load(c2, step) - value, load(c3, step) - value
+        d0, d1 = load_short(c0, step) - value, load_short(c1, step) - value
+        d2, d3 = load_short(c2, step) - value, load_short(c3, step) - value
         s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
     store(distances, (first, 0), s0)
     store(distances, (first + 1, 0), s1)
@@ -71,9 +71,9 @@ def _bracket(distances: np.ndarray, count: int) -> tuple[np.float32, np.float32]
     low, high = np.float32(1e-6), np.float32(1e30)
     for _ in range(32):  # That takes the limits to float32's precision.
         middle = np.sqrt(low) * np.sqrt(high)
-        below = fill(distances, 0)
+        below = zeros = fill(load_short(distances, (0, 0)), 0)
         for run in range(len(distances)):
-            below += where(load(distances, (run, 0)) < middle, fill(distances, 1), 0)
+            below += where(load_short(distances, (run, 0)) < middle, 1, zeros)
         if total(below) == count:
             return middle, middle
         low, high = (middle, high) if total(below) < count else (low, middle)
@@ -91,7 +91,7 @@ def _collect(
 ) -> int:
     """Append the shifts with distances in [low, high) while there is room."""
     for run in range(len(distances)):
-        values = load(distances, (run, 0))
+        values = load_short(distances, (run, 0))
         lanes = bits(values < high) & ~bits(values < low)
         while lanes and found < len(chosen):
             chosen[found] = shifts[run] + lowest_bit(lanes)

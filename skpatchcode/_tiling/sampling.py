@@ -22,6 +22,7 @@ def sample_patches(
     stride: Size,
     max_patches: int,
     random_state: np.random.RandomState,
+    allow_nan: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return patches drawn evenly and without replacement, and the image of each.
 
@@ -55,7 +56,8 @@ def sample_patches(
             corners = np.minimum(np.column_stack(cell) * stride, room)
             owners[piece] = run.start + image
             _gather(images, owners[piece], corners, size, patches[piece])
-    check_finite_rows(patches, indptr=range(len(images) + 1), numbers=owners)
+    indptr = range(len(images) + 1)
+    check_finite_rows(patches, indptr=indptr, numbers=owners, allow_nan=allow_nan)
     return patches, owners
 
 

@@ -84,7 +84,7 @@ def _detect(
     import numpy as np
     from sklearn.utils import get_tags
 
-    from ..io._fill import fill_missing
+    from .._core.missing import fill_missing
 
     takes_nan = get_tags(detector).input_tags.allow_nan
     found = detector.detect(image if takes_nan else fill_missing(image))

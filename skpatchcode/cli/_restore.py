@@ -15,7 +15,7 @@ from ._messages import print_problem, report
 from ._options import option
 
 if TYPE_CHECKING:
-    from ..io import Images, Stack
+    from ..io import Stack
 
 
 @dataclass(frozen=True)
@@ -190,21 +190,6 @@ def _restored(
                 "--patch-size, or give an array's --sample-axis. The slices of a "
                 "volume must be in one file."
             )
-        if isinstance(restorer, spc.SparseDenoiser):
-            results = iter(_denoise_around_nan(restorer, images))
-        else:
-            results = iter(restorer.fit_transform(images))
+        results = iter(restorer.fit_transform(images))
         restored += [x.with_images(list(islice(results, len(x.images)))) for x in alike]
     return restored
-
-
-def _denoise_around_nan(denoiser: "spc.SparseDenoiser", images: "Images") -> "Images":
-    """Fill the missing pixels for the denoiser, which refuses NaN; then undo it."""
-    import numpy as np
-
-    from ..io._fill import fill_missing
-
-    results = denoiser.fit_transform(list(map(fill_missing, images)))
-    return [
-        np.where(np.isnan(a), np.nan, b) for a, b in zip(images, results, strict=True)
-    ]

@@ -8,7 +8,6 @@ from nicegui import ui
 from .. import SparseDenoiser, SparseInpainter
 from .._core.levels import white_level
 from ..io import save_images
-from ..io._fill import fill_missing
 from ..metrics import psnr
 from ..plotting import to_picture
 from ._image_tab import ImageTab, ImageView
@@ -48,7 +47,7 @@ class RestoreTab(ImageTab):
         damaged = _damage(image, values)
         if values["task"] == "denoise":
             denoiser = SparseDenoiser(refine=values["refine"], random_state=0)
-            (restored,) = denoiser.fit_transform([fill_missing(damaged)])
+            (restored,) = denoiser.fit_transform([damaged])
             before = f"measured noise {denoiser.sigma_:.3g}"
         else:
             (restored,) = SparseInpainter(random_state=0).fit_transform([damaged])
