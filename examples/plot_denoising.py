@@ -3,8 +3,9 @@ Denoising in one line
 =====================
 
 ``SparseDenoiser`` measures each image's noise, so it needs no parameters. On the left
-is a telescope's own noise. On the right is a camera's, simulated so that the result can
-be scored: it grows with brightness, and demosaicing spreads it over nearby pixels.
+is a photograph with its own grain. On the right is a camera's noise, simulated so that
+the result can be scored: it grows with brightness, and demosaicing spreads it over
+nearby pixels.
 """
 
 import matplotlib.pyplot as plt
@@ -25,7 +26,7 @@ def demosaic(image):
     return np.where(known, image, between)
 
 
-sky = data.hubble_deep_field()[400:600, 380:580]
+coins = data.coins()
 scene = data.astronaut()[30:230, 130:330]
 clean, noisy = (
     demosaic(scene),
@@ -33,7 +34,7 @@ clean, noisy = (
 )
 
 denoiser = SparseDenoiser(random_state=0)
-(quiet_sky,) = denoiser.fit_transform([sky])
+(quiet_coins,) = denoiser.fit_transform([coins])
 (denoised,) = denoiser.fit_transform([noisy])
 print("Variance per unit of brightness:", denoiser.noise_model_.gain.round(1))
 
@@ -41,14 +42,14 @@ before, after = (
     peak_signal_noise_ratio(clean, image, data_range=255) for image in (noisy, denoised)
 )
 images = {
-    "Hubble, brightened": 3.0 * sky,
-    "Denoised": 3 * quiet_sky,
+    "Photograph": coins[10:130, 10:130],
+    "Denoised": quiet_coins[10:130, 10:130],
     f"Camera, {before:.1f} dB": noisy,
     f"Denoised, {after:.1f} dB": denoised,
 }
 figure, axes = plt.subplots(1, 4, figsize=(12, 3.4), layout="constrained")
 for ax, (name, image) in zip(axes, images.items(), strict=True):
-    ax.imshow(image.clip(0, 255) / 255)
+    ax.imshow(image.clip(0, 255) / 255, cmap="gray", vmin=0, vmax=1)
     ax.set_title(name)
     ax.set_axis_off()
 plt.show()

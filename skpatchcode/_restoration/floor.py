@@ -32,7 +32,7 @@ _ROUNDING = 0.6
 _FALL, _CONTRAST = 3.15, 2.6
 # Texture is alike in all colours. A floor that is not may be this much stronger again.
 _INDEPENDENCE = 3
-# JPEG drops faint noise from plain windows but not from others: so many steps of it.
+# A colour camera's JPEG drops faint noise from plain windows only: so many steps of it.
 _DEAD_ZONE = 3.6
 
 
@@ -53,7 +53,7 @@ class ChannelNoise(NamedTuple):
 
 
 def measure_channel(
-    windows: np.ndarray, *, is_white: bool = False, correlation: float = 1.0
+    windows: np.ndarray, *, is_white: bool = False, correlation: float | None = None
 ) -> ChannelNoise:
     """Return the noise in one channel's windows, which may be known to be white.
 
@@ -102,7 +102,7 @@ def _white_variance(spectra: Spectra) -> float:
 
 
 def _correlated(
-    spectra: Spectra, plain: np.ndarray, step: float, correlation: float
+    spectra: Spectra, plain: np.ndarray, step: float, correlation: float | None
 ) -> tuple[float, np.ndarray]:
     """Return the variance that is taken for noise in a floor, and its spectrum.
 
@@ -116,7 +116,7 @@ def _correlated(
     evenness = math.sqrt(min(1, plainest[low].mean() / typical[low].mean()))
     steepness = max(1, _FALL**2 * quietest / plain[middle].mean()) ** -1.5
     faintness = spectra.means.std() / math.sqrt(typical[low].mean()) / _CONTRAST
-    independence = 1 + _INDEPENDENCE * (1 - correlation)
+    independence = 1 if correlation is None else 1 + _INDEPENDENCE * (1 - correlation)
     share = min(1, evenness**1.5 * steepness * faintness * independence) ** 3
 
     # The lowest frequencies hold shading too, so the spectrum is levelled there.
@@ -124,6 +124,6 @@ def _correlated(
     spectrum = np.minimum(typical, height)
     spectrum[[0, *lowest]] = height
     variance = spectrum.mean() * evenness**2
-    if spectrum.mean() > (_ROUNDING * step) ** 2:
+    if correlation is not None and spectrum.mean() > (_ROUNDING * step) ** 2:
         variance += (_DEAD_ZONE * step) ** 2
     return variance * share**2, spectrum.reshape(spectra.size) / spectrum.mean()
