@@ -11,12 +11,12 @@ from .stabilising import Stabiliser
 
 # Whitening raises nothing that has under these shares of the strongest noise, since
 # it holds mostly picture. One is for mixtures of channels, and one for frequencies.
-_MIN_POWER, _MIN_SPECTRUM = 0.1, 0.2
+_MIN_POWER, _MIN_SPECTRUM = 0.1, 0.4
 # A colour camera smooths plain areas and colours most. That hides noise from the
 # estimate, and makes the channels' noise correlate. At full correlation, the share for
 # frequencies is larger by the first number, and the noise in colour exceeds that in
 # brightness by the second. Both were chosen on photographs with averaged references.
-_HIDDEN_SPECTRUM, _HIDDEN_COLOUR = 0.4, 2.0
+_HIDDEN_SPECTRUM, _HIDDEN_COLOUR = 0.2, 2.0
 
 
 class NoiseWhitener:
