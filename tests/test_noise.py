@@ -320,3 +320,9 @@ def test_colour_noise_does_not_split_a_photograph_into_unrelated_channels():
     clean = np.kron(stripes, np.ones((192, 16, 1)))
     noisy = clean + blurred_noise(clean.shape, 5, 0.8, (0, 1))
     assert len(related_channels(sample_windows(noisy))) == 1
+
+
+@pytest.mark.parametrize("spoil", [jpeg, enlarge])
+def test_strong_correlated_noise_is_found_on_a_picture_of_little_contrast(spoil):
+    clean = GREY / 2.5 + 80
+    assert gain(spoil(white(clean)), clean if spoil is jpeg else spoil(clean)) > 4

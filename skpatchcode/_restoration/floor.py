@@ -32,6 +32,10 @@ _ROUNDING = 0.6
 _FALL, _CONTRAST = 3.15, 2.6
 # Texture is alike in all colours. A floor that is not may be this much stronger again.
 _INDEPENDENCE = 3
+# A floor is uniform if the plain windows have this share of the plainer half's
+# amplitude. It must still have this fall, and the picture this contrast. These three
+# were set on simulated JPEG, enlarged and blurred noise.
+_UNIFORM = 0.93, 2.0, 1.0
 # A colour camera's JPEG drops faint noise from plain windows only: so many steps of it.
 _DEAD_ZONE = 3.6
 
@@ -65,6 +69,8 @@ def measure_channel(
     level = float(spectra.means.mean())
     curve = fit_curve(spectra, level)
     relative = variance_at(spectra.means - level, 1, *curve)
+    middle = spectra.bands.middle  # A curve can make texture uniform, so this is first.
+    uniformity = _agreement(*(spectra.floor(share)[middle] for share in (PLAIN, 0.5)))
     spectra.power /= relative[:, None]
     floor = spectra.floor(PLAIN)
     if _is_pattern(floor, spectra):
@@ -74,7 +80,7 @@ def measure_channel(
     if is_white or top / _LEVEL < high < _LEVEL * top:
         variance, spectrum = _white_variance(spectra), None
     else:
-        variance, spectrum = _correlated(spectra, floor, step, correlation)
+        variance, spectrum = _correlated(spectra, floor, step, uniformity, correlation)
     least = max(_ROUNDING * step, spectra.width / RESOLUTION)
     if not variance * relative.max() > least**2:
         return ChannelNoise()
@@ -102,22 +108,35 @@ def _white_variance(spectra: Spectra) -> float:
 
 
 def _correlated(
-    spectra: Spectra, plain: np.ndarray, step: float, correlation: float | None
+    spectra: Spectra,
+    plain: np.ndarray,
+    step: float,
+    uniformity: float,
+    correlation: float | None,
 ) -> tuple[float, np.ndarray]:
     """Return the variance that is taken for noise in a floor, and its spectrum.
 
     Unlike texture, noise is even over the windows, falls steeply with frequency as
     interpolation makes it, is faint beside the picture, and differs between colours.
-    The product of the four scores says how much of the floor's amplitude counts.
+    The product of the four scores says how much of the floor's amplitude counts. All of
+    it does if it is uniform over half the picture, as only strong noise is.
     """
     lowest, low, middle = spectra.bands[:3]
     plainest, typical = spectra.floor(_PLAINEST), spectra.floor(_TYPICAL)
     quietest = np.sort(plain[spectra.fine])[: len(spectra.fine) // 4].mean()
-    evenness = math.sqrt(min(1, plainest[low].mean() / typical[low].mean()))
-    steepness = max(1, _FALL**2 * quietest / plain[middle].mean()) ** -1.5
-    faintness = spectra.means.std() / math.sqrt(typical[low].mean()) / _CONTRAST
+    evenness = _agreement(plainest[low], typical[low])
+    fall = math.sqrt(plain[middle].mean() / max(quietest, plain[middle].mean() / 100))
+    contrast = spectra.means.std() / math.sqrt(typical[low].mean())
     independence = 1 if correlation is None else 1 + _INDEPENDENCE * (1 - correlation)
-    share = min(1, evenness**1.5 * steepness * faintness * independence) ** 3
+    scores = (
+        evenness**1.5,
+        min(1, fall / _FALL) ** 3,
+        contrast / _CONTRAST,
+        independence,
+    )
+    share = min(1, math.prod(scores)) ** 3
+    if np.all(np.greater([uniformity, fall, contrast], _UNIFORM)):
+        share = 1
 
     # The lowest frequencies hold shading too, so the spectrum is levelled there.
     height = min(typical[lowest].mean(), typical[low[:3]].max())
@@ -127,3 +146,9 @@ def _correlated(
     if correlation is not None and spectrum.mean() > (_ROUNDING * step) ** 2:
         variance += (_DEAD_ZONE * step) ** 2
     return variance * share**2, spectrum.reshape(spectra.size) / spectrum.mean()
+
+
+def _agreement(*powers: np.ndarray) -> float:
+    """Return the smaller of two amplitudes as a share of the larger."""
+    least, most = sorted(each.mean() for each in powers)
+    return math.sqrt(least / most) if most else 0.0
