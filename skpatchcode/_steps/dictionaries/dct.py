@@ -111,11 +111,13 @@ def dct_atoms(patch_shape: Size, count: int | None, n_axes: int = 2) -> np.ndarr
     colours = _basis(n_channels)
     if count is None:
         grey = reduce(np.kron, map(_basis, size))
-        return np.vstack([np.kron(grey, colour) for colour in colours])
+        atoms = np.empty((n_channels, *grey.shape, n_channels))
+        for k, c in np.ndindex(colours.shape):
+            np.multiply(grey, colours[k, c], out=atoms[k, ..., c])
+        return atoms.reshape(n_channels * len(grey), -1)
     shares = map(len, np.array_split(np.arange(count), n_channels))
     pairs = zip(shares, colours, strict=True)
-    atoms = [np.kron(_grey_atoms(size, n), colour) for n, colour in pairs if n]
-    return np.vstack(atoms)
+    return np.vstack([np.kron(_grey_atoms(size, n), own) for n, own in pairs if n])
 
 
 def _basis(length: int) -> np.ndarray:
