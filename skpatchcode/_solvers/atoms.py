@@ -58,7 +58,7 @@ class Atoms:
     def unit(self) -> np.ndarray:
         """The atoms at unit length; a zero atom stays zero."""
         unit = aligned_empty(self.source.shape, self.dtype)
-        unit[:] = self.source * self.inverse_norms[:, None]
+        np.multiply(self.source, self.inverse_norms[:, None], out=unit)
         return read_only(unit)
 
     @cached_property
