@@ -326,3 +326,35 @@ def test_colour_noise_does_not_split_a_photograph_into_unrelated_channels():
 def test_strong_correlated_noise_is_found_on_a_picture_of_little_contrast(spoil):
     clean = GREY / 2.5 + 80
     assert gain(spoil(white(clean)), clean if spoil is jpeg else spoil(clean)) > 4
+
+
+def test_heavy_noise_from_demosaicing_is_found_at_any_contrast():
+    clean = COLOUR / 8 + 100
+    # A camera interpolates the differences between colours, and keeps fine brightness.
+    grain = blurred_noise(clean.shape[:2], 10, 0.55)[..., None]
+    assert gain(clean + grain + blurred_noise(clean.shape, 20, 1.0, (0, 1)), clean) > 6
+
+
+@pytest.mark.parametrize(
+    "hertz", [220 * np.arange(1, 104), np.arange(700, 23000, 1130), [2061, 5523, 18449]]
+)
+def test_many_tones_are_kept(hertz):
+    waves = np.sin(2 * np.pi / 48000 * np.outer(hertz, np.arange(6000)))
+    clean = (1 / np.arange(1, len(waves) + 1) if hertz[0] == 220 else 1) * waves.T
+    assert gain(white(clean.sum(1), 0.002), clean.sum(1), patch_size=(64,)) >= 0
+
+
+def test_a_mosaic_of_a_nearly_grey_scene_is_denoised():
+    rows, columns = np.indices((256, 256))
+    clean = data.astronaut()[rows, columns + 100, rows % 2 + columns % 2]
+    assert gain(counts(clean) * 1.0, clean) > 4
+
+
+def test_an_empty_channel_does_not_stop_the_others():
+    noisy = white(COLOUR)
+    noisy[..., 1] = np.nan
+    result = denoise(noisy)
+    assert np.isnan(result[..., 1]).all()
+    assert (
+        error(result[..., 0], COLOUR[..., 0]) < error(noisy[..., 0], COLOUR[..., 0]) - 5
+    )

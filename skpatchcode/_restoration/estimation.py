@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 from scipy.sparse.csgraph import connected_components
 
+from .._core.missing import fill_missing
 from .floor import ChannelNoise, measure_channel
 from .noise import NoiseModel
 from .spectra import MIN_VALUES, MIN_WINDOWS, PLAIN, Spectra, find_bands, sample_windows
@@ -14,6 +15,9 @@ from .spectra import MIN_VALUES, MIN_WINDOWS, PLAIN, Spectra, find_bands, sample
 _RELATED = 0.25
 # Texture alone correlates the finest frequencies of plain windows by up to this.
 _CORRELATED = 0.5
+# Noise leaves a sixth of a long window's frequencies under this share of its power, and
+# the gaps between tones leave most of them.
+_GAPS, _LONG_WINDOW = 0.2, 2**16
 
 
 def estimate_noise(image: np.ndarray) -> NoiseModel:
@@ -24,7 +28,8 @@ def estimate_noise(image: np.ndarray) -> NoiseModel:
     for group in related_channels(windows) if can_tell else []:
         noises, correlation[np.ix_(group, group)] = _measure_group(windows[group])
         for c, noise in zip(group, noises, strict=True):
-            channels[c] = noise
+            is_tonal = image.ndim == 2 and _is_tonal(image[:, c], noise)
+            channels[c] = ChannelNoise() if is_tonal else noise
     variance, gain, curvature, least, level = np.transpose([x[:5] for x in channels])
     flat = np.ones(windows.shape[2:])
     spectra = [flat if x.spectrum is None else x.spectrum for x in channels]
@@ -40,12 +45,13 @@ def estimate_noise(image: np.ndarray) -> NoiseModel:
 
 
 def related_channels(windows: np.ndarray) -> list[np.ndarray]:
-    """Group the channels whose coarse detail agrees in its values or its places."""
-    detail = _coefficients(windows, find_bands(windows.shape[2:]).lowest)
-    strength = np.linalg.norm(detail, axis=2)
+    """Group the channels whose detail agrees: coarse, fine, or in where it lies."""
+    bands = find_bands(windows.shape[2:])
+    coarse, fine = (_coefficients(windows, band) for band in (bands.lowest, bands.top))
+    strength = np.linalg.norm(coarse, axis=2)
     strength -= strength.mean(axis=1, keepdims=True) if strength.size else 0
-    is_related = np.maximum(abs(_cosines(detail)), _cosines(strength)) > _RELATED
-    count, labels = connected_components(is_related)
+    agreement = np.max([abs(_cosines(coarse)), _cosines(fine), _cosines(strength)], 0)
+    count, labels = connected_components(agreement > _RELATED)
     return [np.flatnonzero(labels == k) for k in range(count)]
 
 
@@ -53,12 +59,14 @@ def _measure_group(windows: np.ndarray) -> tuple[list[ChannelNoise], np.ndarray]
     """Return the noise of related channels, all of one kind, and its correlation."""
     apart, independent = list(map(measure_channel, windows)), np.eye(len(windows))
     are_white = [each.spectrum is None for each in apart if each.variance]
-    if len(windows) == 1 or not are_white:
+    if len(windows) == 1:
         return apart, independent
     brightness = Spectra(windows.mean(axis=0))
+    if len(brightness.means) < MIN_WINDOWS:
+        return apart, independent
     bands = brightness.bands
     plain = windows[:, brightness.kept][:, brightness.plainest(PLAIN, bands.lowest)]
-    if np.mean(are_white) >= 0.5:
+    if are_white and np.mean(are_white) >= 0.5:
         for c in (c for c, each in enumerate(apart) if each.spectrum is not None):
             apart[c] = measure_channel(windows[c], is_white=True)
         correlation = _cosines(_coefficients(plain, bands.top))
@@ -66,14 +74,26 @@ def _measure_group(windows: np.ndarray) -> tuple[list[ChannelNoise], np.ndarray]
         return apart, independent if is_weak else correlation
     # A camera's noise is surest in the channels' mean, which has less of it than each.
     correlation = _cosines(_coefficients(plain, bands.low))
-    between = correlation[independent == 0].mean()
-    shared = measure_channel(windows.mean(axis=0), correlation=between)
+    fine = _cosines(_coefficients(plain, brightness.fine))
+    between = correlation[independent == 0].mean(), fine[independent == 0].mean()
+    shared = measure_channel(windows.mean(axis=0), correlations=between)
     shared = shared.scaled(1 / max(correlation.mean(), 1 / len(windows)))
     noises = [
         shared._replace(level=own.mean()) if Spectra(own).kept.any() else ChannelNoise()
         for own in windows
     ]
     return noises, correlation
+
+
+def _is_tonal(signal: np.ndarray, noise: ChannelNoise) -> bool:
+    """Tell whether what passed for noise is lines, which short windows run together."""
+    start = max(len(signal) - _LONG_WINDOW, 0) // 2
+    piece = fill_missing(signal[start : start + _LONG_WINDOW].astype(float), 1)
+    window = np.kaiser(len(piece), 14)  # Its side lobes are 100 dB down.
+    power = np.abs(fft.rfft((piece - piece.mean()) * window)) ** 2 / (window @ window)
+    shape = np.ones(1) if noise.spectrum is None else noise.spectrum
+    shares = shape[np.arange(len(power)) * len(shape) // len(power)]
+    return bool(np.mean((power < _GAPS * noise.variance * shares)[shares >= 1]) > 0.5)
 
 
 def _coefficients(windows: np.ndarray, band: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ picture bears that out.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -38,6 +38,13 @@ _INDEPENDENCE = 3
 _UNIFORM = 0.93, 2.0, 1.0
 # A colour camera's JPEG drops faint noise from plain windows only: so many steps of it.
 _DEAD_ZONE = 3.6
+# Demosaicing makes the channels' noise agree more at fine frequencies than at low ones,
+# as no texture does. A floor with this uniformity, fall and excess is noise at any
+# contrast. They were set on four crops from smartphones.
+_DEMOSAICED = 0.85, 2.0, 0.3
+
+#: For a mean of channels, their floors' correlation at low and at fine frequencies.
+Correlations: TypeAlias = tuple[float, float] | None
 
 
 class ChannelNoise(NamedTuple):
@@ -57,12 +64,9 @@ class ChannelNoise(NamedTuple):
 
 
 def measure_channel(
-    windows: np.ndarray, *, is_white: bool = False, correlation: float | None = None
+    windows: np.ndarray, *, is_white: bool = False, correlations: Correlations = None
 ) -> ChannelNoise:
-    """Return the noise in one channel's windows, which may be known to be white.
-
-    If the channel is the mean of several, ``correlation`` is that of their floors.
-    """
+    """Return the noise in one channel's windows, which may be known to be white."""
     spectra = Spectra(windows)
     if len(spectra.means) < MIN_WINDOWS:
         return ChannelNoise()
@@ -80,7 +84,7 @@ def measure_channel(
     if is_white or top / _LEVEL < high < _LEVEL * top:
         variance, spectrum = _white_variance(spectra), None
     else:
-        variance, spectrum = _correlated(spectra, floor, step, uniformity, correlation)
+        variance, spectrum = _correlated(spectra, floor, step, uniformity, correlations)
     least = max(_ROUNDING * step, spectra.width / RESOLUTION)
     if not variance * relative.max() > least**2:
         return ChannelNoise()
@@ -100,11 +104,12 @@ def _is_pattern(floor: np.ndarray, spectra: Spectra) -> bool:
 
 def _white_variance(spectra: Spectra) -> float:
     """Return the power at fine frequencies, in the windows that are plain at others."""
-    fine = spectra.power[:, spectra.fine].mean(axis=1)
+    fine = spectra.power[:, spectra.fine]
     chosen = spectra.plainest(PLAIN, spectra.coarse)
     # Strong noise leaves many more windows plain, and they make the estimate surer.
     is_plain = spectra.power[:, spectra.coarse].mean(axis=1) < fine[chosen].mean()
-    return float(fine[is_plain if is_plain.sum() > len(chosen) else chosen].mean())
+    plain = fine[is_plain if is_plain.sum() > len(chosen) else chosen]
+    return float(plain.mean())
 
 
 def _correlated(
@@ -112,7 +117,7 @@ def _correlated(
     plain: np.ndarray,
     step: float,
     uniformity: float,
-    correlation: float | None,
+    correlations: Correlations,
 ) -> tuple[float, np.ndarray]:
     """Return the variance that is taken for noise in a floor, and its spectrum.
 
@@ -127,7 +132,8 @@ def _correlated(
     evenness = _agreement(plainest[low], typical[low])
     fall = math.sqrt(plain[middle].mean() / max(quietest, plain[middle].mean() / 100))
     contrast = spectra.means.std() / math.sqrt(typical[low].mean())
-    independence = 1 if correlation is None else 1 + _INDEPENDENCE * (1 - correlation)
+    at_low, at_fine = correlations or (1, 1)
+    independence = 1 + _INDEPENDENCE * (1 - at_low)
     scores = (
         evenness**1.5,
         min(1, fall / _FALL) ** 3,
@@ -135,7 +141,11 @@ def _correlated(
         independence,
     )
     share = min(1, math.prod(scores)) ** 3
-    if np.all(np.greater([uniformity, fall, contrast], _UNIFORM)):
+    is_uniform = np.greater([uniformity, fall, contrast], _UNIFORM).all()
+    if (
+        is_uniform
+        or np.greater([uniformity, fall, at_fine - at_low], _DEMOSAICED).all()
+    ):
         share = 1
 
     # The lowest frequencies hold shading too, so the spectrum is levelled there.
@@ -143,7 +153,7 @@ def _correlated(
     spectrum = np.minimum(typical, height)
     spectrum[[0, *lowest]] = height
     variance = spectrum.mean() * evenness**2
-    if correlation is not None and spectrum.mean() > (_ROUNDING * step) ** 2:
+    if correlations and spectrum.mean() > (_ROUNDING * step) ** 2:
         variance += (_DEAD_ZONE * step) ** 2
     return variance * share**2, spectrum.reshape(spectra.size) / spectrum.mean()
 

@@ -53,12 +53,15 @@ def sample_windows(image: np.ndarray) -> np.ndarray:
     places: np.ndarray | int = math.prod(room)
     if np.isnan(image.min()):
         origin = [-(side // 2) for side in size]
-        is_holed = ndimage.maximum_filter(np.isnan(image).any(-1), size, origin=origin)
+        missing = np.isnan(image)
+        is_partial = ~missing.reshape(-1, image.shape[-1]).all(axis=0)
+        holes = missing.any(axis=-1, where=is_partial)  # An empty channel is flat.
+        is_holed = ndimage.maximum_filter(holes, size, origin=origin)
         places = np.flatnonzero(~is_holed[*map(slice, room)])
     count = min(places if isinstance(places, int) else len(places), _MAX_WINDOWS)
     chosen = np.sort(np.random.default_rng(0).choice(places, count, replace=False))
     windows = view(image[None], size)[0, *np.unravel_index(chosen, room)]
-    planes = np.moveaxis(windows, -1, 0).astype(float, order="C")
+    planes = np.nan_to_num(np.moveaxis(windows, -1, 0).astype(float, order="C"), False)
     for plane in planes if count else ():
         plane.clip(*value_range([plane]), out=plane)
     return planes
