@@ -70,7 +70,10 @@ class Atoms:
     @cached_property
     def checksum(self) -> str:
         """Sixteen hexadecimal digits of the SHA-256 of the atoms, as float64."""
-        return hashlib.sha256(read_only(self.source, "<f8").data).hexdigest()[:16]
+        digest = hashlib.sha256()
+        for first in range(0, len(self.source), 16):  # Small copies stay in cache.
+            digest.update(read_only(self.source[first : first + 16], "<f8").data)
+        return digest.hexdigest()[:16]
 
     def on(self, device: str) -> "GpuAtoms":
         """Return the tables on a GPU, where they are copied once."""

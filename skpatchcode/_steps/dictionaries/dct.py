@@ -79,8 +79,8 @@ class DCTDictionary(Dictionary):
         shape = self.patch_shape_ = self._find_shape(X, rows.shape[1])
         has_input_shape = isinstance(X, Patches) and shape == X.patch_shape
         n_axes = len(X.patch_size) if has_input_shape else max(2, len(shape) - 1)
-        atoms = dct_atoms(shape, self.n_components, n_axes)
-        self.components_ = atoms.astype(float_dtype(rows.dtype))
+        dtype = float_dtype(rows.dtype)
+        self.components_ = dct_atoms(shape, self.n_components, n_axes, dtype)
         return self
 
     def _find_shape(self, X: Any, length: int) -> tuple[int, ...]:
@@ -105,19 +105,22 @@ class DCTDictionary(Dictionary):
         return tuple(map(int, shape))
 
 
-def dct_atoms(patch_shape: Size, count: int | None, n_axes: int = 2) -> np.ndarray:
+def dct_atoms(
+    patch_shape: Size, count: int | None, n_axes: int, dtype: np.dtype
+) -> np.ndarray:
     """Return ``count`` unit atoms, or the orthonormal basis, colour after colour."""
     size, n_channels = patch_shape[:n_axes], math.prod(patch_shape[n_axes:])
     colours = _basis(n_channels)
     if count is None:
         grey = reduce(np.kron, map(_basis, size))
-        atoms = np.empty((n_channels, *grey.shape, n_channels))
+        atoms = np.empty((n_channels, *grey.shape, n_channels), dtype)
         for k, c in np.ndindex(colours.shape):
             np.multiply(grey, colours[k, c], out=atoms[k, ..., c])
         return atoms.reshape(n_channels * len(grey), -1)
     shares = map(len, np.array_split(np.arange(count), n_channels))
     pairs = zip(shares, colours, strict=True)
-    return np.vstack([np.kron(_grey_atoms(size, n), own) for n, own in pairs if n])
+    parts = [np.kron(_grey_atoms(size, n), colour) for n, colour in pairs if n]
+    return np.vstack(parts, dtype=dtype)
 
 
 def _basis(length: int) -> np.ndarray:
