@@ -292,6 +292,15 @@ def test_score_is_the_mean_psnr():
         denoiser.score(noisy, clean[:1])
 
 
+def test_an_image_that_is_all_missing_does_not_raise_the_score():
+    noisy, clean = (image[:40, :40] for image in pair())
+    empty, denoiser = noisy * np.nan, SparseDenoiser(DCTDictionary()).fit([noisy])
+    alone = denoiser.score([noisy], [clean])
+    assert denoiser.score([noisy, empty], [clean, clean]) == alone
+    with pytest.raises(ValueError, match="nothing to score"):
+        denoiser.score([empty], [clean])
+
+
 def test_grid_search_over_mixed_sizes_finds_sigma():
     clean = photographs()
     noisy = [with_noise(image, seed=i) for i, image in enumerate(clean)]
