@@ -145,7 +145,7 @@ width, load = _reader(_BYTES)
 wide_width, load_wide = _reader(WIDE_BYTES)
 short_width, load_short = _reader(SHORT_BYTES)
 #: Eight floats of 32 bits are a line of the usual patch.
-line_width, load_line = _reader(32)
+_, load_line = _reader(32)
 
 
 @intrinsic

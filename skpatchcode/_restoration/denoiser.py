@@ -139,12 +139,13 @@ class SparseDenoiser(Restorer):
         given = [with_channels(self._read(images, i), size) for i in chosen]
         measured = list(map(self._as_picture, given))
         if any(map(is_not, measured, given)):
-            images = measured
+            images = measured  # A mosaic's atoms are learned from its planes.
         models = sorted(map(self._noise_in, measured), key=lambda own: own.mean_sigma)
         model = models[len(models) // 2]
         random = check_random_state(self.random_state)
         count = count_patches(self.dictionary, shape, self.max_patches)
-        rows, _ = sample_patches(images, size, (1,) * len(size), count, random, True)
+        stride = (1,) * len(size)
+        rows, _ = sample_patches(images, size, stride, count, random, allow_nan=True)
         if np.isnan(rows.min()):
             is_whole = ~np.isnan(rows).any(axis=1)
             rows = rows[is_whole] if is_whole.any() else np.zeros_like(rows[:1])

@@ -26,9 +26,10 @@ _LEVEL = 1.3
 _PEAKS = 0.1
 # Rounding and dithering leave a deviation of at most half a step between levels.
 _ROUNDING = 0.6
-# The rest were fitted to 91 noisy photographs and some 500 clean pictures, crops and
-# textures. Noise falls in amplitude by this factor from the middle band to its quietest
-# frequencies, and the picture has this many times its contrast.
+# These, the independence and the dead zone were fitted to 91 noisy photographs and some
+# 500 clean pictures, crops and textures. Noise falls in amplitude by this factor from
+# the middle band to its quietest frequencies, and the picture has this many times its
+# contrast.
 _FALL, _CONTRAST = 3.15, 2.6
 # Texture is alike in all colours. A floor that is not may be this much stronger again.
 _INDEPENDENCE = 3
@@ -124,7 +125,7 @@ def _correlated(
     Unlike texture, noise is even over the windows, falls steeply with frequency as
     interpolation makes it, is faint beside the picture, and differs between colours.
     The product of the four scores says how much of the floor's amplitude counts. All of
-    it does if it is uniform over half the picture, as only strong noise is.
+    it does if it is uniform over half the picture, or has the mark of demosaicing.
     """
     lowest, low, middle = spectra.bands[:3]
     plainest, typical = spectra.floor(_PLAINEST), spectra.floor(_TYPICAL)
@@ -142,10 +143,8 @@ def _correlated(
     )
     share = min(1, math.prod(scores)) ** 3
     is_uniform = np.greater([uniformity, fall, contrast], _UNIFORM).all()
-    if (
-        is_uniform
-        or np.greater([uniformity, fall, at_fine - at_low], _DEMOSAICED).all()
-    ):
+    is_demosaiced = np.greater([uniformity, fall, at_fine - at_low], _DEMOSAICED).all()
+    if is_uniform or is_demosaiced:
         share = 1
 
     # The lowest frequencies hold shading too, so the spectrum is levelled there.

@@ -37,6 +37,7 @@ class Dictionary(CodingStep, auto_wrap_output_keys=None):  # type: ignore[call-a
         """Fit, then transform the same samples."""
         result = super().fit_transform(X, y)
         if not (isinstance(X, Patches) or is_dask(X)):
+            # If a pipeline caches both, this lets an encoder know the codes again.
             self.codes_hash_ = neighbours.hash_rows(result)
         return result
 
